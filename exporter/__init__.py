@@ -1,0 +1,3 @@
+"""A Prometheus sidecar for NVIDIA Triton Inference Server."""
+
+__version__ = "0.1.0"

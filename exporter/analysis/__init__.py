@@ -1,0 +1,1 @@
+"""Pure logic: readings and the time go in, conclusions come out. Imports no source and no route."""

@@ -1,0 +1,44 @@
+"""What a pod did over one interval: the ledger's output, and the input of every judgement."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from exporter.readings.config import ModelConfig
+from exporter.readings.distributions import CostTable, Histogram
+from exporter.readings.identity import InstanceKey, ModelKey
+
+
+class TritonState(StrEnum):
+    STARTING = "starting"
+    UP = "up"
+    DOWN = "down"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelActivity:
+    """One loaded model's client traffic since the last interval, warm-up left out."""
+
+    key: ModelKey
+    seconds: float  # 0 on first sight, and where nothing new was read
+    config: ModelConfig | None = None
+    load: int = 0  # changes when the model is loaded again or Triton restarts
+    # Client requests served in this load before this interval. Non-zero on first sight means that
+    # the daemon started after the traffic did.
+    earlier_requests: int = 0
+    requests: int = 0
+    failures: int = 0
+    rows: int = 0
+    executions: int = 0
+    # Sums over requests. None where Triton's figure underflowed.
+    request_seconds: float | None = None
+    queue_seconds: float | None = None
+    input_seconds: float | None = None
+    infer_seconds: float | None = None
+    output_seconds: float | None = None
+    costs: CostTable = field(default_factory=dict)  # empty with neither statistics nor tap
+    pending: int | None = None  # waiting for an instance at the interval's end
+    # The rest comes from the tap alone.
+    in_flight: int | None = None  # waiting or executing
+    instances: Mapping[InstanceKey, CostTable] = field(default_factory=dict)  # idle ones too
+    latency: Histogram | None = None  # request time, over LATENCY_BOUNDS

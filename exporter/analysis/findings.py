@@ -1,0 +1,19 @@
+"""Something worth a person's attention, with what to do about it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+    INFO = "info"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    code: str  # stable, snake_case, and listed in the docs
+    severity: Severity
+    model: str  # "" for the pod as a whole
+    message: str  # what was seen, with its numbers
+    fix: str = ""

@@ -1,0 +1,97 @@
+"""Everything that the daemon knows at one moment. It is also the shape of /status.json."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from exporter.analysis.findings import Finding
+from exporter.analysis.startup_report import StartupReport
+from exporter.analysis.verdict import PodState, Verdict
+from exporter.readings.config import ModelConfig
+from exporter.readings.distributions import CostTable, Histogram
+from exporter.readings.gpu import Gpu
+from exporter.readings.health import SourceHealth
+from exporter.readings.host import HostReading
+from exporter.readings.identity import InstanceKey, ModelKey
+from exporter.readings.triton import TritonGpu
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceReport:
+    """One instance's client traffic. A histogram is None where no source can tell."""
+
+    key: InstanceKey
+    source: str  # tap, statistics or log
+    rows: Histogram | None = None  # per execution, over SIZE_BOUNDS
+    requests: Histogram | None = None  # per execution, over SIZE_BOUNDS
+    seconds: Histogram | None = None  # per execution, over EXECUTION_BOUNDS
+
+
+@dataclass(frozen=True, slots=True)
+class RecentTraffic:
+    """One model over the last window."""
+
+    seconds: float
+    requests: int
+    rows: int
+    executions: int
+    stage_seconds: Mapping[str, float]  # mean per request
+    percentile_seconds: Mapping[str, float]  # p50, p95 and p99, with the tap
+    costs: CostTable
+
+
+@dataclass(frozen=True, slots=True)
+class ModelReport:
+    """One model's client traffic in total, across Triton's restarts and reloads."""
+
+    key: ModelKey
+    loaded: bool
+    config: ModelConfig | None = None
+    requests: int | None = None
+    rows: int | None = None
+    executions: int | None = None
+    failures: Mapping[str, int] = field(default_factory=dict)  # by reason
+    stage_seconds: Mapping[str, float] = field(
+        default_factory=dict
+    )  # queue, input, infer, output, other
+    warmup_executions: int | None = None
+    dropped_durations: int = 0
+    pending: int | None = None
+    in_flight: int | None = None
+    batch_sizes: Histogram | None = None  # over SIZE_BOUNDS
+    request_seconds: Histogram | None = None  # over LATENCY_BOUNDS
+    queue_seconds: Histogram | None = None  # over LATENCY_BOUNDS
+    unmatched_requests: Mapping[str, int] = field(default_factory=dict)  # by reason
+    instances: tuple[InstanceReport, ...] = ()
+    recent: RecentTraffic | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryPoint:
+    """The whole pod over a few intervals."""
+
+    timestamp: float
+    state: PodState
+    score: float | None
+    requests_per_second: float | None
+    stage_seconds: Mapping[str, float]  # mean per request
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    timestamp: float
+    exporter_version: str
+    pod: str
+    node: str
+    cohort: str
+    triton_up: bool
+    triton_version: str | None
+    verdict: Verdict
+    sources: tuple[SourceHealth, ...] = ()
+    models: tuple[ModelReport, ...] = ()
+    gpus: tuple[Gpu, ...] = ()  # from NVML
+    triton_gpus: tuple[TritonGpu, ...] = ()  # from Triton's own metrics
+    host: HostReading | None = None
+    startup: StartupReport = field(default_factory=StartupReport)
+    findings: tuple[Finding, ...] = ()  # all of them, worst first
+    dropped: Mapping[str, int] = field(default_factory=dict)  # inputs past a limit, by kind
+    history: tuple[HistoryPoint, ...] = ()

@@ -1,0 +1,92 @@
+"""One real Triton server."""
+
+import json
+import secrets
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from exporter.demo.process import LOOPBACK, Process, fetch, free_port
+from exporter.demo.releases import LATEST, install
+from exporter.demo.repository import WIDTH, Model, Repository
+
+
+def inference_body(rows: int, width: int = WIDTH) -> bytes:
+    """A request for a demo model. 0 rows is for a model that does not batch."""
+    shape = [rows, width] if rows else [width]
+    data = [1] * (max(rows, 1) * width)
+    tensor = {"name": "INPUT", "datatype": "FP32", "shape": shape, "data": data}
+    return json.dumps({"inputs": [tensor]}).encode()
+
+
+class Triton(Process):
+    """Its console output goes to `log`. After `kill`, `start` restarts it on the same ports."""
+
+    def __init__(
+        self,
+        folder: Path,
+        models: Sequence[Model],
+        *,
+        release: str = LATEST,
+        tap: bool = False,
+        flags: Sequence[str] = (),
+        environment: Mapping[str, str] = {},
+    ) -> None:
+        installation = install(release)
+        self.folder = folder
+        self.repository = Repository(folder)
+        for model in models:
+            self.repository.write(model)
+        self.http_port, self.grpc_port, self.metrics_port = free_port(), free_port(), free_port()
+        self.http_url = f"http://{LOOPBACK}:{self.http_port}"
+        self.grpc_address = f"{LOOPBACK}:{self.grpc_port}"
+        self.metrics_url = f"http://{LOOPBACK}:{self.metrics_port}/metrics"
+        # Servers that share a prefix can hang while loading.
+        self._shared_memory_prefix = f"triton_demo_{secrets.token_hex(6)}_"
+        command = [
+            str(installation.root / "bin/tritonserver"),
+            f"--model-repository={self.repository.models}",
+            f"--backend-directory={installation.root / 'backends'}",
+            f"--cache-directory={installation.root / 'caches'}",
+            f"--backend-config=python,shm-region-prefix-name={self._shared_memory_prefix}",
+            "--backend-config=python,shm-default-byte-size=4194304",
+            "--disable-auto-complete-config",
+            "--model-control-mode=explicit",
+            "--load-model=*",
+            f"--http-address={LOOPBACK}",
+            f"--grpc-address={LOOPBACK}",
+            f"--http-port={self.http_port}",
+            f"--grpc-port={self.grpc_port}",
+            f"--metrics-port={self.metrics_port}",
+            *flags,
+        ]
+        variables = {**installation.environment, "DEMO_STATE_DIR": str(self.repository.state)}
+        self.tap_dir = folder / "tap" if tap else None
+        if self.tap_dir:
+            from exporter.tap.install import install_tap
+
+            variables["LD_PRELOAD"] = str(install_tap(self.tap_dir))
+            variables["TRITON_TAP_DIR"] = str(self.tap_dir)
+        super().__init__(
+            command, {**variables, **environment}, folder / "triton.log", self.metrics_port
+        )
+
+    def infer(self, model: str, rows: int = 1, *, width: int = WIDTH, version: str = "") -> None:
+        path = f"{model}/versions/{version}" if version else model
+        fetch(f"{self.http_url}/v2/models/{path}/infer", inference_body(rows, width))
+
+    def load(self, model: Model) -> None:
+        """Loads the model, or reloads it if it is loaded."""
+        self.repository.write(model)
+        fetch(f"{self.http_url}/v2/repository/models/{model.name}/load", b"{}")
+
+    def unload(self, name: str) -> None:
+        fetch(f"{self.http_url}/v2/repository/models/{name}/unload", b"{}")
+
+    def statistics(self, model: str) -> Any:
+        return json.loads(fetch(f"{self.http_url}/v2/models/{model}/stats"))["model_stats"][0]
+
+    def kill(self) -> None:
+        super().kill()
+        for region in Path("/dev/shm").glob(f"{self._shared_memory_prefix}*"):
+            region.unlink(missing_ok=True)

@@ -1,0 +1,11 @@
+"""Errors that a command reports in one line, with no traceback."""
+
+
+class CommandError(Exception):
+    """The command failed. The message names the cause and the fix."""
+
+    exit_status = 1
+
+
+class UsageError(CommandError):
+    exit_status = 2

@@ -1,0 +1,84 @@
+"""The facts of a model's configuration that analysis depends on."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+# Triton's inference.ModelConfig protobuf, which ships without type stubs. Never changed once read.
+ConfigMessage: TypeAlias = Any
+
+_KIND_GPU, _KIND_CPU, _KIND_MODEL = 1, 2, 3
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceGroup:
+    name: str
+    count: int
+    devices: tuple[str, ...]  # `count` instances run on each
+
+
+@dataclass(frozen=True, slots=True)
+class WarmupSample:
+    rows: int
+    repeats: int
+
+
+@dataclass(frozen=True, slots=True)
+class ModelConfig:
+    fingerprint: str = ""  # equal for equal configs
+    backend: str = ""
+    max_batch_size: int = 0
+    dynamic_batching: bool = False
+    max_queue_delay_seconds: float = 0.0
+    preferred_batch_sizes: tuple[int, ...] = ()
+    priority_levels: int = 0
+    groups: tuple[InstanceGroup, ...] = ()
+    warmup: tuple[WarmupSample, ...] = ()  # what each instance runs while it loads
+    variable_dims: bool = False
+    decoupled: bool = False
+    sequence: bool = False
+    ensemble: bool = False
+    cached: bool = False
+
+    @property
+    def instance_count(self) -> int:
+        return sum(group.count * len(group.devices) for group in self.groups)
+
+    @classmethod
+    def from_message(cls, message: ConfigMessage) -> Self:
+        batching = message.dynamic_batching
+        ensemble = message.HasField("ensemble_scheduling")
+        return cls(
+            fingerprint=hashlib.sha256(message.SerializeToString(deterministic=True)).hexdigest()[
+                :16
+            ],
+            backend=message.backend or message.platform,
+            max_batch_size=message.max_batch_size,
+            dynamic_batching=message.HasField("dynamic_batching"),
+            max_queue_delay_seconds=batching.max_queue_delay_microseconds / 1e6,
+            preferred_batch_sizes=tuple(sorted(batching.preferred_batch_size)),
+            priority_levels=batching.priority_levels,
+            groups=tuple(
+                InstanceGroup(group.name, max(group.count, 1), _devices(group))
+                for group in message.instance_group
+                if not group.passive and not ensemble
+            ),
+            warmup=tuple(
+                WarmupSample(sample.batch_size, max(sample.count, 1))
+                for sample in message.model_warmup
+                if sample.batch_size  # Triton skips a sample without one
+            ),
+            variable_dims=any(-1 in tensor.dims for tensor in message.input),
+            decoupled=message.model_transaction_policy.decoupled,
+            sequence=message.HasField("sequence_batching"),
+            ensemble=ensemble,
+            cached=message.response_cache.enable,
+        )
+
+
+def _devices(group: Any) -> tuple[str, ...]:
+    if group.kind == _KIND_MODEL:
+        return ("model",)
+    if group.kind == _KIND_GPU or (group.kind != _KIND_CPU and group.gpus):
+        return tuple(f"gpu{index}" for index in group.gpus or [0])
+    return ("cpu",)

@@ -1,0 +1,72 @@
+"""GPU state from NVML. None means that the GPU or its driver does not say."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class ClockReason(StrEnum):
+    """Why the clocks are held below their maximum."""
+
+    IDLE = "idle"
+    APPLICATION_CLOCKS = "application_clocks"
+    SW_POWER_CAP = "sw_power_cap"
+    HW_SLOWDOWN = "hw_slowdown"
+    SYNC_BOOST = "sync_boost"
+    SW_THERMAL = "sw_thermal"
+    HW_THERMAL = "hw_thermal"
+    POWER_BRAKE = "power_brake"
+    DISPLAY_CLOCKS = "display_clocks"
+    BOARD_LIMIT = "board_limit"
+    RELIABILITY = "reliability"
+
+
+# XIDs that an application's own bug raises. They say nothing of the hardware.
+APPLICATION_XIDS = frozenset({13, 31, 43, 45, 68, 109})
+
+
+@dataclass(frozen=True, slots=True)
+class XidRecord:
+    xid: int
+    count: int
+    last_timestamp: float
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    uuid: str
+    name: str | None = None
+    driver_version: str | None = None
+    vbios_version: str | None = None
+    lost: bool = False  # it has fallen off the bus or needs a reset
+    utilization_ratio: float | None = None
+    memory_used_bytes: int | None = None
+    memory_total_bytes: int | None = None
+    power_watts: float | None = None
+    power_limit_watts: float | None = None
+    temperature_celsius: float | None = None
+    sm_clock_hertz: float | None = None
+    sm_clock_max_hertz: float | None = None
+    memory_clock_hertz: float | None = None
+    memory_clock_max_hertz: float | None = None
+    clock_reasons: frozenset[ClockReason] | None = None
+    held_back_seconds: Mapping[str, float] = field(default_factory=dict)  # power, thermal, ...
+    pcie_generation: int | None = None
+    pcie_generation_max: int | None = None
+    pcie_width: int | None = None
+    pcie_width_max: int | None = None
+    pcie_replays: int | None = None
+    ecc_corrected: int | None = None
+    ecc_uncorrected: int | None = None
+    remapped_rows_corrected: int | None = None
+    remapped_rows_uncorrected: int | None = None
+    remap_pending: bool | None = None
+    remap_failed: bool | None = None
+    compute_processes: int | None = None
+    xids: tuple[XidRecord, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class GpuReading:
+    at: float
+    gpus: tuple[Gpu, ...]  # Triton's alone

@@ -1,0 +1,17 @@
+"""The node's CPU, as far as an unprivileged container can see it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class HostReading:
+    at: float
+    cpu_model: str | None = None
+    kernel: str | None = None
+    cpu_seconds: float | None = None  # all states, all cores
+    busy_seconds: float | None = None
+    steal_seconds: float | None = None
+    pressure_seconds: float | None = None  # some task waited for a CPU
+    # Triton's own cgroup, visible only where its process is.
+    periods: int | None = None
+    throttled_periods: int | None = None

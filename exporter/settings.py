@@ -1,0 +1,185 @@
+"""The daemon's settings. Each is a flag of `run` and a TRITON_EXPORTER_* variable."""
+
+import re
+import socket
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+ENV_PREFIX = "TRITON_EXPORTER_"
+_UNITS = {"": 1.0, "ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0}
+
+
+class Address(NamedTuple):
+    host: str  # "" is every interface
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def parse_address(text: str) -> Address:
+    match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]*)):(\d{1,5})", text.strip(), re.ASCII)
+    if not match or not 0 < int(match[3]) < 65536:
+        raise ValueError("expected HOST:PORT, such as 127.0.0.1:8003 or [::1]:8003")
+    return Address(match[1] or match[2], int(match[3]))
+
+
+def parse_seconds(text: str) -> float:
+    match = re.fullmatch(r"(-?\d*\.?\d+)\s*(ms|s|m|h|)", text.strip())
+    if not match:
+        raise ValueError("expected seconds, or a duration such as 30s or 2m")
+    return float(match[1]) * _UNITS[match[2]]
+
+
+def check_url(text: str) -> str:
+    try:
+        parts = urlsplit(text)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("expected a URL such as http://127.0.0.1:8002")
+    if parts.username or parts.password:
+        raise ValueError("a URL must not hold a password; pass secrets in files")
+    return text.rstrip("/")
+
+
+def _from_text(parse: Any) -> BeforeValidator:
+    return BeforeValidator(lambda value: parse(value) if isinstance(value, str) else value)
+
+
+def _split(value: str | list[str]) -> list[str]:
+    items = [value] if isinstance(value, str) else value
+    return [part for item in items for part in re.split(r"[,\s]+", str(item)) if part]
+
+
+def _readable(path: Path) -> Path:
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise ValueError(f"cannot read it: {error.strerror}") from None
+    return path
+
+
+def _remote(address: Address) -> Address:
+    return address if address.host else Address("127.0.0.1", address.port)
+
+
+Seconds = Annotated[float, _from_text(parse_seconds), Field(allow_inf_nan=False)]
+Endpoint = Annotated[Address, NoDecode, _from_text(parse_address)]
+RemoteEndpoint = Annotated[Address, NoDecode, _from_text(parse_address), AfterValidator(_remote)]
+Url = Annotated[str, AfterValidator(check_url)]
+Name = Annotated[str, Field(max_length=253)]
+ReadableFile = Annotated[Path, AfterValidator(_readable)]
+
+
+class ListenerSettings(BaseSettings):
+    """What `run` and `node` share: where to listen, and who may ask."""
+
+    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, frozen=True)
+
+    listen: Endpoint = Field(Address("", 8003), description="address to serve on")
+    interval: Seconds = Field(5, ge=0.05, description="time between readings")
+    log_level: Literal["debug", "info", "warning", "error"] = Field(
+        "info", description="least severe level to log"
+    )
+    token_file: ReadableFile | None = Field(
+        None, description="bearer token that every route but /healthz requires"
+    )
+    tls_cert_file: ReadableFile | None = Field(
+        None, description="certificate to serve TLS with, also shown to peers"
+    )
+    tls_key_file: ReadableFile | None = Field(None, description="that certificate's key")
+    tls_ca_file: ReadableFile | None = Field(
+        None, description="authority that signs the certificates of peers and clients"
+    )
+    tls_require_client_cert: bool = Field(
+        False, description="require a client certificate on every route but /healthz"
+    )
+
+    @model_validator(mode="after")
+    def _check_tls(self) -> Self:
+        if bool(self.tls_cert_file) != bool(self.tls_key_file):
+            raise ValueError("--tls-cert-file and --tls-key-file go together; give both")
+        if self.tls_require_client_cert and not (self.tls_cert_file and self.tls_ca_file):
+            raise ValueError("--tls-require-client-cert needs --tls-cert-file and --tls-ca-file")
+        return self
+
+
+class Settings(ListenerSettings):
+    triton_metrics: Url = Field(
+        "http://127.0.0.1:8002/metrics", description="Triton's metrics page"
+    )
+    triton_grpc: RemoteEndpoint = Field(
+        Address("127.0.0.1", 8001), description="Triton's gRPC address"
+    )
+    triton_http: Url = Field(
+        "http://127.0.0.1:8000", description="Triton's HTTP address, used when gRPC is off"
+    )
+    triton_header_file: ReadableFile | None = Field(
+        None, description="`name: value` lines to send to a Triton whose APIs are restricted"
+    )
+    triton_ca_file: ReadableFile | None = Field(
+        None, description="authority that signs Triton's certificate; turns TLS on for gRPC"
+    )
+    triton_cert_file: ReadableFile | None = Field(
+        None, description="client certificate to show to Triton"
+    )
+    triton_key_file: ReadableFile | None = Field(None, description="that certificate's key")
+    triton_server_name: Name | None = Field(
+        None, description="name on Triton's certificate, where it is not the address"
+    )
+    tap_dir: Path | None = Field(None, description="the folder in Triton's TRITON_TAP_DIR")
+    log_file: Path | None = Field(None, description="Triton's log, to follow")
+
+    gpu: Literal["auto", "off"] = Field("auto", description="whether to read NVML")
+    gpu_uuid: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split)] = Field(
+        (), description="a GPU of Triton's, where its metrics name none; may be repeated"
+    )
+    gpu_node: RemoteEndpoint | None = Field(
+        None, description="read GPUs from `triton-exporter node` at this address, not from NVML"
+    )
+
+    peer: Annotated[tuple[RemoteEndpoint, ...], NoDecode, BeforeValidator(_split)] = Field(
+        (), description="another sidecar to compare with; may be repeated"
+    )
+    peer_dns: Name | None = Field(
+        None, description="name that resolves to the peers, with :PORT if not that of --listen"
+    )
+    peer_token_file: ReadableFile | None = Field(
+        None, description="token that peers share, required on /peer/v1"
+    )
+    cohort: Name = Field("", description="only pods of one cohort are compared")
+    pod: Name = Field(
+        default_factory=socket.gethostname, description="this pod's name (default: the host name)"
+    )
+    node: Name = Field("", description="the name of this pod's node")
+
+    window: Seconds = Field(60, gt=0, description="traffic that each score covers")
+    grace: Seconds = Field(120, ge=0, description="time left out after a model's first request")
+    sustain: Seconds = Field(120, ge=0, description="how long a score of 1 must last to be slow")
+    slow_ratio: float = Field(
+        1.2, gt=1, le=100, description="smallest slowdown that counts as slow"
+    )
+
+    instance_buckets: Literal["auto", "all", "none"] = Field(
+        "auto", description="per-instance buckets; auto keeps them up to 8 instances a model"
+    )
+    model_retention: Seconds = Field(
+        300, ge=0, description="how long an unloaded model's series stay"
+    )
+    passthrough: bool = Field(False, description="also serve Triton's own series")
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.window < self.interval:
+            raise ValueError(
+                f"--window ({self.window:g} s) must be at least --interval ({self.interval:g} s)"
+            )
+        if bool(self.triton_cert_file) != bool(self.triton_key_file):
+            raise ValueError("--triton-cert-file and --triton-key-file go together; give both")
+        return self

@@ -1,0 +1,1 @@
+"""All input and output. Each source has its own deadline and health."""
