@@ -1,0 +1,20 @@
+"""Numbers as a page shows them. Each is also a template filter, where None becomes a dash."""
+
+
+def number(value: float) -> str:
+    """Three significant figures, but whole from 100 up: 0.25, 12.5, 1,204."""
+    return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:.3g}"
+
+
+def percent(ratio: float) -> str:
+    """Never rounds a little down to nothing."""
+    return "<1%" if 0 < ratio < 0.005 else f"{ratio:.0%}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}\N{MULTIPLICATION SIGN}"
+
+
+def counted(count: int, noun: str) -> str:
+    """1 model, 1,000 models."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,41 @@
+"""The pieces that charts are built from."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from markupsafe import Markup, escape
+
+Tone = Literal["accent", "good", "warn", "bad", "muted"]
+
+_SERIES_COLOURS = 6  # .c0 to .c5 in the stylesheet
+
+
+def tag(name: str, css: str = "", /, *children: str, **attributes: str | float) -> Markup:
+    """An element. Text and attribute values are escaped unless they are Markup already."""
+    opening = f'{name} class="{escape(css)}"' if css else name
+    for key, value in attributes.items():
+        opening += f' {key.replace("_", "-")}="{escape(value)}"'
+    return Markup(f"<{opening}>{''.join(map(escape, children))}</{name}>")
+
+
+def tooltip(text: str) -> Markup:
+    return tag("title", "", text)
+
+
+def at(share: float) -> str:
+    """A position or length in an SVG that has no viewBox, so that text keeps its size."""
+    return f"{share * 100:.4g}%"
+
+
+def colours(names: Iterable[str]) -> dict[str, str]:
+    """A colour class for each distinct name, in order of first appearance."""
+    return {name: f"c{index % _SERIES_COLOURS}" for index, name in enumerate(dict.fromkeys(names))}
+
+
+def legend(colour_of: Mapping[str, str]) -> Markup:
+    keys = (tag("span", f"key {colour}", name) for name, colour in colour_of.items())
+    return tag("figcaption", "legend", *keys)
+
+
+def no_data() -> Markup:
+    return tag("p", "empty", "No data yet.")

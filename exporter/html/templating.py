@@ -1,0 +1,43 @@
+"""The template environment. Everything is escaped, and a misspelt name is an error."""
+
+from collections.abc import Callable
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from exporter.html.formats import counted, number, percent, times
+from exporter.text import duration
+
+UNKNOWN = "\N{EN DASH}"
+
+
+def render(template_name: str, /, **context: object) -> str:
+    """Renders a template from `exporter/html/templates`."""
+    return _ENVIRONMENT.get_template(template_name).render(context)
+
+
+def asset(name: str) -> Markup:
+    """A stylesheet or script from `exporter/html/assets`, to inline as it is."""
+    return Markup(files("exporter.html").joinpath("assets", name).read_text(encoding="utf-8"))
+
+
+def _or_unknown(show: Callable[[float], str]) -> Callable[[float | None], str]:
+    return lambda value: UNKNOWN if value is None else show(value)
+
+
+STYLESHEET = asset("page.css")
+
+_ENVIRONMENT = Environment(
+    loader=PackageLoader("exporter.html"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_ENVIRONMENT.globals.update(stylesheet=STYLESHEET, unknown=UNKNOWN)
+_ENVIRONMENT.filters.update(
+    {show.__name__: _or_unknown(show) for show in (duration, number, percent, times)},
+    counted=counted,
+)
