@@ -1,0 +1,140 @@
+"""The listening socket: who may ask, and how many at once."""
+
+import asyncio
+import hmac
+import logging
+import os
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from exporter.credentials import Watched, server_context, watch_token
+from exporter.errors import CommandError
+from exporter.settings import ListenerSettings
+
+HEALTH_PATH = "/healthz"
+MAX_CONNECTIONS = 128
+MAX_CONCURRENT_REQUESTS = 32
+REPLY_DEADLINE_SECONDS = 30
+
+# aiohttp logs a traceback for each malformed request, which may quote its Authorization header.
+_silent = logging.Logger("exporter.http", logging.CRITICAL)
+_log = logging.getLogger(__name__)
+
+
+class _Gate:
+    def __init__(self, settings: ListenerSettings, route_tokens: Mapping[str, Path | None]) -> None:
+        self._require_certificate = settings.tls_require_client_cert
+        self._token = watch_token(settings.token_file)
+        self._route_tokens = {path: watch_token(file) for path, file in route_tokens.items()}
+        self._in_progress = 0
+
+    @web.middleware
+    async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path == HEALTH_PATH:
+            return await handler(request)
+        self._check_credentials(request)
+        if self._in_progress >= MAX_CONCURRENT_REQUESTS:
+            raise web.HTTPServiceUnavailable(
+                text=f"Over {MAX_CONCURRENT_REQUESTS} requests at once. Try again.\n"
+            )
+        self._in_progress += 1
+        try:
+            return await _reply(request, handler)
+        finally:
+            self._in_progress -= 1
+
+    def _check_credentials(self, request: web.Request) -> None:
+        if self._require_certificate and not request.get_extra_info("peercert"):
+            raise web.HTTPForbidden(text="A client certificate is required.\n")
+        tokens = [token for token in (self._token, self._route_tokens.get(request.path)) if token]
+        scheme, _, offered = request.headers.get("Authorization", "").partition(" ")
+        accepted = scheme.lower() == "bearer" and any(
+            offered.isascii() and hmac.compare_digest(offered, token.current()) for token in tokens
+        )
+        if tokens and not accepted:
+            raise web.HTTPUnauthorized(
+                text="A bearer token is required.\n", headers={"WWW-Authenticate": "Bearer"}
+            )
+
+
+async def _reply(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Sends the reply too, so that a client that will not read counts against the limit."""
+    try:
+        response = await handler(request)
+    except web.HTTPException:
+        raise
+    except Exception:
+        _log.exception("a route failed", extra={"fields": {"path": request.path}})
+        raise web.HTTPInternalServerError(text="A bug in the exporter; see its log.\n") from None
+    response.headers["X-Content-Type-Options"] = "nosniff"
+    try:
+        async with asyncio.timeout(REPLY_DEADLINE_SECONDS):
+            await response.prepare(request)
+            await response.write_eof()
+    except (TimeoutError, ConnectionError):
+        if request.transport:
+            request.transport.abort()
+    return response
+
+
+def _tls(settings: ListenerSettings) -> ssl.SSLContext | None:
+    if not settings.tls_cert_file:
+        return None
+    files = settings.tls_ca_file, settings.tls_cert_file, settings.tls_key_file
+    watched = Watched(lambda: server_context(*files), *files)
+
+    def use_current(connection: ssl.SSLObject | ssl.SSLSocket, *_: object) -> None:
+        connection.context = watched.current()
+
+    first = watched.current()
+    first.sni_callback = use_current  # runs in every handshake, so a rotation needs no restart
+    return first
+
+
+async def _healthy(_: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+@asynccontextmanager
+async def listen(
+    settings: ListenerSettings,
+    routes: list[web.RouteDef],
+    route_tokens: Mapping[str, Path | None] = {},
+) -> AsyncIterator[None]:
+    """Serves the routes and /healthz. A route token opens its one path, and is required there."""
+    app = web.Application(middlewares=[_Gate(settings, route_tokens).admit], client_max_size=1024)
+    app.add_routes([web.get(HEALTH_PATH, _healthy), *routes])
+    runner = web.AppRunner(
+        app, access_log=None, logger=_silent, shutdown_timeout=0.2, keepalive_timeout=75
+    )
+    await runner.setup()
+    server = runner.server
+    assert server is not None
+
+    def accept() -> asyncio.Protocol:
+        # The oldest makes way, so that idle connections cannot shut out the liveness probe.
+        for oldest in server.connections[: 1 - MAX_CONNECTIONS]:
+            if oldest.transport:
+                oldest.transport.abort()
+        return server()
+
+    host, port = settings.listen
+    try:
+        socket = await asyncio.get_running_loop().create_server(
+            accept, host or None, port, ssl=_tls(settings), backlog=MAX_CONNECTIONS
+        )
+    except OSError as error:
+        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        raise CommandError(
+            f"cannot listen on {settings.listen}: {reason}. Choose another address with --listen"
+        ) from None
+    try:
+        yield
+    finally:
+        socket.close()
+        await runner.cleanup()
