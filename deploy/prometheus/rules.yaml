@@ -1,0 +1,336 @@
+# Alerts and recording rules for triton-exporter; docs/alerts.md explains each threshold.
+#
+# A pod is (namespace, job, instance, pod), and a service is (namespace, job, service). Labels that
+# a scrape does not add are empty, so with a plain static scrape a pod is a target and a service is
+# a job. Rules in a group run in order, and later ones read what earlier ones wrote.
+groups:
+  - name: triton-slow-pods
+    rules:
+      - record: service:triton_pod_state:sum
+        expr: sum by (namespace, job, service, state) (triton_pod_state)
+
+      # 1 while a pod is slow, 0 when it has just recovered, and absent in every other state, so
+      # that its last sample is the last verdict. --node stands in for a missing node label.
+      - record: pod:triton_pod_slow:verdict
+        expr: |
+          max without (state) (
+            (triton_pod_state{state="slow"} == 1)
+            or (
+              triton_pod_state{state="slow"}
+              and max_over_time(triton_pod_state{state="slow"}[10m]) == 1
+              and ignoring (state) triton_pod_state{state="healthy"} == 1
+            )
+          )
+          * on (namespace, job, instance, pod) group_left (node)
+          topk by (namespace, job, instance, pod) (1,
+            triton_exporter_info{node!=""}
+            or label_replace(triton_exporter_info{node=""}, "node", "$1", "node_name", "(.+)")
+          )
+
+      # The verdict outlasts a sidecar's restart or a lull in traffic, but not the pod.
+      - record: pod:triton_pod_slow:held
+        expr: |
+          last_over_time(pod:triton_pod_slow:verdict[10m]) == 1
+          and on (namespace, job, instance, pod) up
+          unless on (namespace, job, instance, pod) triton_pod_state{state=~"stalled|down"} == 1
+
+      - alert: TritonFleetSlow
+        expr: |
+          count by (namespace, job, service) (pod:triton_pod_slow:held) >= 3
+          > 0.05 * sum by (namespace, job, service) (service:triton_pod_state:sum)
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value }} pods of {{ or $labels.service $labels.job }} are slow'
+          description: >-
+            Over 5% of the service is slow, so look for what these pods share before cordoning
+            any node. This alert replaces TritonPodSlow and TritonNodeSlow.
+          runbook: docs/runbooks/TritonFleetSlow.md
+
+      # It waits longer than TritonFleetSlow, which therefore gets in first. The cause is not a
+      # label, since a change of label would start the alert afresh.
+      - alert: TritonPodSlow
+        expr: |
+          pod:triton_pod_slow:held
+          unless on (namespace, job, service) ALERTS{alertname="TritonFleetSlow", alertstate="firing"}
+        for: 3m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ or $labels.pod $labels.instance }} is slow{{ with $labels.node }} on node {{ . }}{{ end }}'
+          description: >-
+            {{ $pod := printf "{namespace=%q,job=%q,instance=%q,pod=%q}" $labels.namespace $labels.job $labels.instance $labels.pod -}}
+            {{ range printf "topk(1, triton_latency_slowdown_ratio%s)" $pod | query -}}
+            Its {{ .Labels.stage }} time for {{ .Labels.model }} is {{ printf "%.2f" .Value }}x that of its {{ .Labels.baseline }}. {{ end -}}
+            {{ range printf "triton_pod_slow_cause%s == 1" $pod | query }}Likeliest cause: {{ .Labels.cause }}. {{ end -}}
+            Save the evidence before deleting the pod.
+          evidence: &evidence >-
+            {{ if $labels.pod }}kubectl exec -n {{ $labels.namespace }} {{ $labels.pod }} -c triton-exporter --
+            triton-exporter doctor{{ else }}triton-exporter doctor --exporter http://{{ $labels.instance }}{{ end }}
+            --bundle - > bundle.tar.gz
+          runbook: docs/runbooks/TritonPodSlow.md
+
+      # Counts the node's pods that raised TritonPodSlow and never recovered, deleted ones too.
+      - alert: TritonNodeSlow
+        expr: |
+          count by (node) (
+            last_over_time(pod:triton_pod_slow:verdict{node!=""}[1d]) == 1
+            and on (namespace, job, instance, pod)
+            max_over_time(ALERTS{alertname="TritonPodSlow", alertstate="firing"}[1d])
+          )
+          * on (node) group_right () (
+            pod:triton_pod_slow:held
+            and on (namespace, job, instance, pod) ALERTS{alertname="TritonPodSlow", alertstate="firing"}
+          ) >= 2
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $value }} pods have been slow on node {{ $labels.node }}'
+          description: >-
+            The slowness follows the node; {{ or $labels.pod $labels.instance }} is slow there now.
+            Save the evidence, then run: kubectl cordon {{ $labels.node }}
+          evidence: *evidence
+          runbook: docs/runbooks/TritonNodeSlow.md
+
+      # Pods that all slow down together still agree with their peers, so none of them is slow.
+      - alert: TritonModelSlowerThanBefore
+        expr: |
+          quantile by (namespace, job, service, model, version, model_namespace) (0.5,
+            triton_latency_slowdown_ratio{baseline="history", stage="compute"}
+          ) >= 1.5
+          and count by (namespace, job, service, model, version, model_namespace) (
+            triton_latency_slowdown_ratio{baseline="history", stage="compute"} >= 1.5
+          ) >= 3
+          unless on (namespace, job, service) ALERTS{alertname="TritonFleetSlow", alertstate="firing"}
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model }} has slowed down across {{ or $labels.service $labels.job }}'
+          description: >-
+            The median pod takes {{ printf "%.2f" $value }}x as long for a batch as it used to.
+            Look for a change in the inputs, or in something that every pod shares.
+          runbook: docs/runbooks/TritonModelSlowerThanBefore.md
+
+  - name: triton-health
+    rules:
+      - alert: TritonModelStalled
+        expr: max without (code, severity) (triton_finding{code="stalled"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: '{{ $labels.model }} has stalled on {{ or $labels.pod $labels.instance }}'
+          description: >-
+            Requests are waiting and none finishes, though Triton's health check may still pass.
+            Save the evidence, then restart the pod.
+          evidence: *evidence
+          runbook: docs/runbooks/TritonModelStalled.md
+
+      # The offset keeps out a different pod each minute, as in a rolling update.
+      - alert: TritonModelOverloaded
+        expr: |
+          count by (namespace, job, service, model) (
+            triton_finding{code="overloaded"} and triton_finding{code="overloaded"} offset 5m
+          )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model }} is overloaded on {{ $value }} pod(s) of {{ or $labels.service $labels.job }}'
+          description: >-
+            More work arrives than healthy instances can do. Add replicas or even out the load;
+            restarting a pod will not help.
+          runbook: docs/runbooks/TritonModelOverloaded.md
+
+      - alert: TritonGpuFault
+        expr: max without (code, severity, model) (triton_finding{code="gpu_hardware_fault"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'The GPU of {{ or $labels.pod $labels.instance }} reports a hardware fault'
+          description: >-
+            Save the evidence, which names the fault{{ with $labels.node }}, then run: kubectl cordon {{ . }}{{ end }}
+          evidence: *evidence
+          runbook: docs/runbooks/TritonGpuFault.md
+
+      # The range bridges a crash loop's short spells of starting.
+      - alert: TritonDown
+        expr: |
+          triton_up == 0
+          and ignoring (state) max_over_time(triton_pod_state{state="down"}[2m]) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: 'Triton is down on {{ or $labels.pod $labels.instance }}'
+          description: It has stopped, hangs or keeps crashing. This is not a slow start-up.
+          evidence: *evidence
+          runbook: docs/runbooks/TritonDown.md
+
+      # A target is an exporter if its job says so, or if it has lately served as one.
+      - alert: TritonExporterDown
+        expr: |
+          up{job=~".*triton-exporter.*"} == 0
+          or (up == 0 and last_over_time(triton_up[6h]))
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The exporter on {{ or $labels.pod $labels.instance }} cannot be scraped'
+          description: >-
+            No other alert can fire for this pod. If the exporter's container is not running,
+            Kubernetes also keeps the pod out of service.
+          runbook: docs/runbooks/TritonExporterDown.md
+
+      # A source that is off has no series. While Triton is away, its sources are expected to fail.
+      - alert: TritonExporterSourceDown
+        expr: triton_exporter_source_up == 0 and ignoring (source) triton_up == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'The exporter on {{ or $labels.pod $labels.instance }} cannot read its {{ $labels.source }} source'
+          description: The other sources carry on. `triton-exporter doctor` gives the reason and the fix.
+          evidence: *evidence
+          runbook: docs/runbooks/TritonExporterSourceDown.md
+
+  - name: triton-startup
+    interval: 1m
+    rules:
+      - record: service_version:triton_startup_seconds:median
+        expr: |
+          quantile by (namespace, job, service, triton_version) (0.5,
+            (triton_startup_seconds or triton_startup_estimate_seconds)
+            * on (namespace, job, instance, pod) group_left (triton_version)
+            topk by (namespace, job, instance, pod) (1, triton_server_info)
+          )
+
+      - record: service_version:triton_model_load_seconds:median
+        expr: |
+          quantile by (namespace, job, service, triton_version, model, version, model_namespace) (0.5,
+            (triton_model_load_seconds or triton_model_load_estimate_seconds)
+            * on (namespace, job, instance, pod) group_left (triton_version)
+            topk by (namespace, job, instance, pod) (1, triton_server_info)
+          )
+
+      - record: service_version:triton_server_info:seen_at
+        expr: time() * group by (namespace, job, service, triton_version) (triton_server_info)
+
+      # The version that appeared last. Absent when none has appeared within the range.
+      - record: service_version:triton_server_info:newest
+        expr: |
+          topk by (namespace, job, service) (1, min_over_time(service_version:triton_server_info:seen_at[3d]))
+          > on (namespace, job, service) group_left ()
+          min by (namespace, job, service) (min_over_time(service_version:triton_server_info:seen_at[3d]))
+
+      # Under the newest version's label, what a load took under the last one seen besides it.
+      - record: service_version:triton_model_load_seconds:previous
+        expr: |
+          label_replace(
+            quantile_over_time(0.5, service_version:triton_model_load_seconds:median[3d])
+            and on (namespace, job, service, triton_version)
+            topk by (namespace, job, service) (1,
+              max_over_time(service_version:triton_server_info:seen_at[3d])
+              unless service_version:triton_server_info:newest
+            ),
+            "previous_triton_version", "$1", "triton_version", "(.+)"
+          )
+          + on (namespace, job, service) group_left (triton_version)
+          0 * service_version:triton_server_info:newest
+
+      - alert: TritonModelLoadSlower
+        expr: |
+          service_version:triton_model_load_seconds:median
+          / ignoring (previous_triton_version) group_left (previous_triton_version)
+          service_version:triton_model_load_seconds:previous >= 2
+          and ignoring (previous_triton_version)
+          service_version:triton_model_load_seconds:median
+          - ignoring (previous_triton_version)
+          service_version:triton_model_load_seconds:previous >= 30
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model }} loads {{ printf "%.1f" $value }}x slower under Triton {{ $labels.triton_version }}'
+          description: >-
+            That is against Triton {{ $labels.previous_triton_version }}, on the median pod of
+            {{ or $labels.service $labels.job }}. Scaling up and recovery now take longer.
+          runbook: docs/runbooks/TritonModelLoadSlower.md
+
+      - alert: TritonModelLoadStuck
+        expr: |
+          triton_model_loading_seconds > 20 * 60
+          unless on (namespace, job, instance, pod) triton_pod_state{state="down"} == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model }} is stuck loading on {{ or $labels.pod $labels.instance }}'
+          description: It has been loading for {{ humanizeDuration $value }}.
+          evidence: *evidence
+          runbook: docs/runbooks/TritonModelLoadStuck.md
+
+      # For pods with neither the tap nor a log, and for a Triton that never gets as far as a model.
+      - alert: TritonStartupStuck
+        expr: |
+          max without (state) (triton_pod_state{state="starting"}) == 1
+          unless on (namespace, job, instance, pod) ALERTS{alertname="TritonModelLoadStuck", alertstate="firing"}
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'Triton is still not ready on {{ or $labels.pod $labels.instance }}'
+          description: The exporter runs, but Triton has not finished starting in half an hour.
+          evidence: *evidence
+          runbook: docs/runbooks/TritonStartupStuck.md
+
+      # The range bridges the retries of a crash loop.
+      - alert: TritonModelLoadFailed
+        expr: |
+          max without (code, severity) (max_over_time(triton_finding{code="load_failed"}[2m]))
+          and ignoring (model) triton_up
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.model }} failed to load on {{ or $labels.pod $labels.instance }}'
+          description: "`triton-exporter doctor` gives Triton's reason."
+          evidence: *evidence
+          runbook: docs/runbooks/TritonModelLoadFailed.md
+
+      # One pod's first request can be slow by chance. On half of them, it is the model's doing.
+      - alert: TritonColdRequests
+        expr: |
+          count by (namespace, job, service, model) (triton_finding{code="cold_start"})
+          >= 0.5 * count by (namespace, job, service, model) (
+            sum without (version, model_namespace) (triton_model_requests_total) > 0
+          )
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: 'The first requests to {{ $labels.model }} were slow on {{ $value }} pod(s) of {{ or $labels.service $labels.job }}'
+          description: Clients pay for this at every restart and scale-up. A warm-up in the model's config moves it into start-up.
+          runbook: docs/runbooks/TritonColdRequests.md
+
+  # These sum the pods away, so that the Fleet dashboard reads as many series at 1,000 pods as at 3.
+  - name: triton-traffic
+    rules:
+      - record: service_model:triton_model_requests:rate5m
+        expr: sum by (namespace, job, service, model) (rate(triton_model_requests_total[5m]))
+
+      - record: service_model:triton_model_failures:rate5m
+        expr: sum by (namespace, job, service, model, reason) (rate(triton_model_failures_total[5m]))
+
+      - record: service_model:triton_model_stage_seconds:rate5m
+        expr: sum by (namespace, job, service, model, stage) (rate(triton_model_stage_seconds_total[5m]))
+
+      - record: service_model:triton_model_request_seconds_bucket:rate5m
+        expr: sum by (namespace, job, service, model, le) (rate(triton_model_request_seconds_bucket[5m]))
+
+      - record: service_model:triton_model_queue_seconds_bucket:rate5m
+        expr: sum by (namespace, job, service, model, le) (rate(triton_model_queue_seconds_bucket[5m]))

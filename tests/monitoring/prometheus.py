@@ -1,0 +1,81 @@
+"""A real Prometheus and promtool, from PATH or from Debian's package."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+from urllib.error import HTTPError
+from urllib.parse import urlencode
+
+import yaml
+
+from exporter.demo.downloads import UnavailableError, cached
+from exporter.demo.process import LOOPBACK, Process, fetch, free_port
+
+
+def _unpack_debian_package(folder):
+    if not shutil.which("apt-get"):
+        raise UnavailableError("put prometheus and promtool on PATH")
+    folder.mkdir()
+
+    def apt_get(*arguments):
+        return subprocess.run(["apt-get", *arguments], cwd=folder, capture_output=True, text=True)
+
+    if apt_get("download", "prometheus").returncode:
+        apt_get("update")
+        if (retry := apt_get("download", "prometheus")).returncode:
+            raise UnavailableError(f"apt-get cannot download prometheus: {retry.stderr[-400:]}")
+    # Newer Debian releases split promtool off; on older ones there is no such package.
+    apt_get("download", "promtool")
+    for package in folder.glob("*.deb"):
+        subprocess.run(["dpkg", "-x", package, folder], check=True)
+        package.unlink()
+
+
+def program(name):
+    return shutil.which(name) or str(
+        cached("prometheus", _unpack_debian_package) / "usr/bin" / name
+    )
+
+
+def promtool(*arguments, text=None):
+    """Returns the exit status, and all that it printed."""
+    done = subprocess.run(
+        [program("promtool"), *arguments],
+        input=text,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    return done.returncode, done.stdout
+
+
+class Prometheus(Process):
+    def __init__(self, folder: Path, config):
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        port = free_port()
+        self.url = f"http://{LOOPBACK}:{port}"
+        command = [
+            program("prometheus"),
+            f"--config.file={folder / 'prometheus.yml'}",
+            f"--storage.tsdb.path={folder / 'data'}",
+            f"--web.listen-address={LOOPBACK}:{port}",
+        ]
+        super().__init__(command, {}, folder / "prometheus.log", port)
+
+    def ready(self):
+        try:
+            return bool(fetch(f"{self.url}/-/ready"))
+        except HTTPError:
+            return False
+
+    def api(self, path, **parameters):
+        try:
+            reply = fetch(f"{self.url}/api/v1/{path}?{urlencode(parameters)}")
+        except HTTPError as error:
+            raise AssertionError(f"{error.read().decode()} for {parameters}") from None
+        return json.loads(reply)["data"]
+
+    def query(self, expression):
+        return self.api("query", query=expression)["result"]
