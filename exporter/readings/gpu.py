@@ -23,6 +23,33 @@ class ClockReason(StrEnum):
 
 # XIDs that an application's own bug raises. They say nothing of the hardware.
 APPLICATION_XIDS = frozenset({13, 31, 43, 45, 68, 109})
+# XIDs of a failing GPU: those that GKE or nvidia_gpu_exporter treat as critical, less 63, which
+# records a repair that worked.
+HARDWARE_XIDS = {
+    48: "double-bit memory error",
+    62: "internal micro-controller halted",
+    64: "bad memory could not be remapped",
+    74: "NVLink error",
+    79: "fell off the bus",
+    95: "uncontained memory error",
+    119: "GSP firmware timed out",
+    120: "GSP firmware error",
+    123: "SPI write failure",
+    140: "unrecovered memory error",
+}
+
+
+class XidKind(StrEnum):
+    HARDWARE = "hardware"
+    APPLICATION = "application"
+    OTHER = "other"
+
+
+class NvmlProblem(StrEnum):
+    """Words in a source's `problem` that analysis acts on, also when a node passes them on."""
+
+    STUCK = "an NVML call has not returned"
+    ACCESS_LOST = "access to the GPU is lost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +57,13 @@ class XidRecord:
     xid: int
     count: int
     last_timestamp: float
+    last_at: float | None = None
+
+    @property
+    def kind(self) -> XidKind:
+        if self.xid in HARDWARE_XIDS:
+            return XidKind.HARDWARE
+        return XidKind.APPLICATION if self.xid in APPLICATION_XIDS else XidKind.OTHER
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +98,9 @@ class Gpu:
     remap_failed: bool | None = None
     compute_processes: int | None = None
     xids: tuple[XidRecord, ...] = ()
+    xids_watched: bool = False  # without this, no XIDs does not mean that there were none
+    clock_reasons_supported: frozenset[ClockReason] | None = None
+    unreadable: str = ""  # why NVML gave no measure of a GPU that it does not call lost
 
 
 @dataclass(frozen=True, slots=True)
