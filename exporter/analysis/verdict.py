@@ -50,10 +50,10 @@ class RankedCause:
 
 @dataclass(frozen=True, slots=True)
 class Slowdown:
-    stage: str  # compute or queue
+    stage: str  # compute, queue or tail
     baseline: str  # peers or history
     ratio: float
-    observed_seconds: float  # per execution for compute, per request for queue
+    observed_seconds: float  # per execution for compute, per request for queue, p99 for tail
     expected_seconds: float
 
 
@@ -77,6 +77,7 @@ class ModelVerdict:
     slowdowns: tuple[Slowdown, ...] = ()
     peers: tuple[PeerComparison, ...] = ()
     notes: tuple[str, ...] = ()  # what limits this verdict
+    comparable_peers: int | None = None  # None where the model is not compared at all
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,137 @@
+"""What sidecars tell each other on /peer/v1, and the checks that a stranger's reply must pass."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from exporter.readings.distributions import SIZE_BOUNDS
+
+MAX_SUMMARY_BYTES = 512 * 1024
+MAX_SUMMARY_MODELS = 256
+MAX_TEXT_LENGTH = 253
+# Within these, no sum, product or quotient of a peer's numbers overflows or divides by zero.
+SMALLEST, LARGEST = 1e-9, 1e12
+
+Text = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
+Count = Annotated[int, Field(ge=1, le=int(LARGEST))]
+Positive = Annotated[float, Field(ge=SMALLEST, le=LARGEST)]
+Amount = Annotated[float, Field(ge=0, le=LARGEST)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class SizeCost(NamedTuple):
+    """The executions in one bucket of batch sizes."""
+
+    bucket: Annotated[int, Field(ge=0, le=len(SIZE_BOUNDS))]
+    executions: Count
+    rows: Count
+    seconds: Positive
+
+
+@dataclass(frozen=True, slots=True)
+class Workload:
+    """One model's traffic over one window, and what it cost."""
+
+    seconds: Positive
+    requests: Count  # that finished
+    arrival_rate: Positive  # requests a second, as the average request met it: bursts weigh more
+    costs: Annotated[tuple[SizeCost, ...], Field(min_length=1, max_length=len(SIZE_BOUNDS) + 1)]
+    # This model's part of the busy time of all the models on its kind of device.
+    device_share: Annotated[float, Field(ge=SMALLEST, le=1)] = 1.0
+    contention: Share | None = None  # extra time, as a share, for each execution that overlaps
+    bytes_per_row: Positive | None = None
+    queue_seconds: Amount | None = None  # mean per request
+    copy_seconds: Amount | None = None  # input and output stages, mean per request
+    p50_seconds: Positive | None = None
+    p99_seconds: Positive | None = None
+
+    @property
+    def executions(self) -> int:
+        return sum([cost.executions for cost in self.costs])
+
+    @property
+    def rows(self) -> int:
+        return sum([cost.rows for cost in self.costs])
+
+    @property
+    def busy_seconds(self) -> float:
+        return sum([cost.seconds for cost in self.costs])
+
+
+@dataclass(frozen=True, slots=True)
+class Vitals:
+    """The GPU and the host over one window. With several GPUs, each figure is the worst one's."""
+
+    utilization: Share | None = None
+    power_watts: Amount | None = None
+    power_limit_watts: Amount | None = None
+    temperature_celsius: Amount | None = None
+    # Clocks and links slow down at idle by design, so these are taken only while the GPU works.
+    sm_clock_hertz: Amount | None = None
+    memory_clock_hertz: Amount | None = None
+    pcie_generation: Amount | None = None
+    pcie_width: Amount | None = None
+    # The share of readings in which the clocks were held down for this reason.
+    thermal_share: Share | None = None
+    brake_share: Share | None = None
+    hardware_slowdown_share: Share | None = None
+    power_cap_share: Share | None = None
+    pcie_replay_rate: Amount | None = None
+    corrected_error_rate: Amount | None = None
+    memory_faults: Amount | None = None  # new uncorrected errors, and remaps pending or failed
+    recent_xid: Amount | None = None
+    processes: Amount | None = None
+    memory_used_bytes: Amount | None = None
+    steal_share: Share | None = None
+    pressure_share: Share | None = None
+    throttled_share: Share | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PeerSummary:
+    """A pod's last window. New fields need a default, so that mixed releases work together."""
+
+    protocol: Literal[1]
+    sidecar_id: Text
+    # When it was made. On the wire and once decoded, 0 is the moment that it was sent: clocks
+    # never cross between nodes.
+    at: Annotated[float, Field(ge=-LARGEST, le=0)]
+    pod: Text = ""
+    node: Text = ""
+    cohort: Text = ""
+    triton_version: Text | None = None
+    gpu_name: Text | None = None
+    gpu_memory_bytes: Amount | None = None  # as Triton reports it: tells types apart without NVML
+    vitals: Vitals = field(default_factory=Vitals)
+    # By a digest of the model's name, version and config. None while it has no usable window.
+    models: Annotated[Mapping[Text, Workload | None], Field(max_length=MAX_SUMMARY_MODELS)] = field(
+        default_factory=dict
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class PeerReply:
+    address: str
+    received_at: float
+    summary: PeerSummary | None  # None where the peer gave no valid answer
+
+
+_SCHEMA = TypeAdapter(PeerSummary)
+
+
+def encode_summary(summary: PeerSummary, now: float) -> bytes:
+    return _SCHEMA.dump_json(replace(summary, at=min(summary.at - now, 0.0)), exclude_defaults=True)
+
+
+def decode_summary(body: bytes) -> PeerSummary:
+    """Raises ValueError, with a message that repeats nothing of the body."""
+    if len(body) > MAX_SUMMARY_BYTES:
+        raise ValueError(f"the summary is larger than {MAX_SUMMARY_BYTES} bytes")
+    try:
+        return _SCHEMA.validate_json(body, strict=True)
+    except ValidationError as error:
+        first = error.errors(include_url=False, include_input=False)[0]
+        where = first["loc"][0] if first["loc"] else "body"
+        raise ValueError(f"not a version 1 summary: {where}: {first['msg']}") from None

@@ -1,0 +1,58 @@
+"""The slow-pod score, its inputs and its verdict."""
+
+from exporter.analysis.verdict import Cause, PodState
+from exporter.web.catalogue.metric import MODEL_LABELS, Samples, Scrape, Section, model_labels
+
+SECTION = Section("Slow-pod score")
+
+
+@SECTION.gauge(
+    "triton_latency_slowdown_ratio",
+    "Observed time over the time that the baseline takes for the same work.",
+    *MODEL_LABELS,
+    "stage",
+    "baseline",
+)
+def _slowdown(scrape: Scrape) -> Samples:
+    for model in scrape.snapshot.verdict.models:
+        for slowdown in model.slowdowns:
+            yield (*model_labels(model.key), slowdown.stage, slowdown.baseline), slowdown.ratio
+
+
+@SECTION.gauge(
+    "triton_latency_anomaly_score",
+    "0 is as expected; 1 is a slowdown that is both large and outside the baseline's spread.",
+    *MODEL_LABELS,
+)
+def _model_score(scrape: Scrape) -> Samples:
+    for model in scrape.snapshot.verdict.models:
+        yield model_labels(model.key), model.score
+
+
+@SECTION.gauge(
+    "triton_latency_comparable_peers",
+    "Peers with fresh traffic on the same model, config, Triton version, GPU type and cohort.",
+    *MODEL_LABELS,
+)
+def _comparable_peers(scrape: Scrape) -> Samples:
+    for model in scrape.snapshot.verdict.models:
+        yield model_labels(model.key), model.comparable_peers
+
+
+@SECTION.gauge("triton_pod_anomaly_score", "The anomaly score of the pod's worst model.")
+def _pod_score(scrape: Scrape) -> Samples:
+    yield (), scrape.snapshot.verdict.score
+
+
+@SECTION.gauge("triton_pod_state", "1 for the state that the pod is in, else 0.", "state")
+def _state(scrape: Scrape) -> Samples:
+    for state in PodState:
+        yield (state.value,), float(state is scrape.snapshot.verdict.state)
+
+
+@SECTION.gauge("triton_pod_slow_cause", "1 for the likeliest cause of a slow pod, else 0.", "cause")
+def _cause(scrape: Scrape) -> Samples:
+    verdict = scrape.snapshot.verdict
+    first = verdict.causes[0].cause if verdict.state is PodState.SLOW and verdict.causes else None
+    for cause in Cause:
+        yield (cause.value,), float(cause is first)
