@@ -10,23 +10,28 @@ Charts fill the width that they are given without scaling their text, and escape
 """
 
 from exporter.html.axes import NUMBER, SECONDS, Axis
-from exporter.html.plots import Mark, Series, histogram, line_chart, stacked_chart
-from exporter.html.rows import Bar, Span, TimelineRow, bar_chart, timeline
+from exporter.html.markup import Tone
+from exporter.html.plots import Band, Mark, Series, histogram, line_chart, stacked_chart, strip
+from exporter.html.rows import Bar, Span, TimelineRow, bar_chart, meter, timeline
 from exporter.html.templating import render
 
 __all__ = [
     "NUMBER",
     "SECONDS",
     "Axis",
+    "Band",
     "Bar",
     "Mark",
     "Series",
     "Span",
     "TimelineRow",
+    "Tone",
     "bar_chart",
     "histogram",
     "line_chart",
+    "meter",
     "render",
     "stacked_chart",
+    "strip",
     "timeline",
 ]

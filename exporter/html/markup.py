@@ -5,17 +5,27 @@ from typing import Literal
 
 from markupsafe import Markup, escape
 
+from exporter.text import printable
+
 Tone = Literal["accent", "good", "warn", "bad", "muted"]
 
 _SERIES_COLOURS = 6  # .c0 to .c5 in the stylesheet
+
+
+def legible(value: object) -> object:
+    """Spells out characters that could reverse the text around them, or cannot be encoded."""
+    if isinstance(value, Markup) or not isinstance(value, str) or value.isprintable():
+        return value
+    return "\n".join(map(printable, value.split("\n")))
 
 
 def tag(name: str, css: str = "", /, *children: str, **attributes: str | float) -> Markup:
     """An element. Text and attribute values are escaped unless they are Markup already."""
     opening = f'{name} class="{escape(css)}"' if css else name
     for key, value in attributes.items():
-        opening += f' {key.replace("_", "-")}="{escape(value)}"'
-    return Markup(f"<{opening}>{''.join(map(escape, children))}</{name}>")
+        opening += f' {key.replace("_", "-")}="{escape(legible(value))}"'
+    content = "".join(escape(legible(child)) for child in children)
+    return Markup(f"<{opening}>{content}</{name}>")
 
 
 def tooltip(text: str) -> Markup:

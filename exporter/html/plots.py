@@ -33,6 +33,14 @@ class Mark:
     tone: Tone = "accent"
 
 
+@dataclass(frozen=True, slots=True)
+class Band:
+    name: str
+    start: float
+    end: float
+    tone: Tone
+
+
 def line_chart(
     series: Sequence[Series],
     *,
@@ -61,7 +69,7 @@ def stacked_chart(
     x: Axis = NUMBER,
     y: Axis = NUMBER,
 ) -> Markup:
-    """Stacked areas, first layer lowest. A column is (x, values by layer); an empty one is a gap."""
+    """Stacked areas, first layer lowest. A column is (x, values by layer), or (x, {}) in a gap."""
     totals = [sum(values.values()) for _, values in columns if values]
     if not totals:
         return no_data()
@@ -78,6 +86,18 @@ def stacked_chart(
         outline = "".join(frame.area(run) for run in _runs(tops))
         shapes.append(tag("path", f"area {colour_of[name]}", tooltip(name), d=outline))
     return frame.figure(title, [_stretched(*shapes)], colour_of)
+
+
+def strip(bands: Sequence[Band], *, title: str, x: Axis = NUMBER) -> Markup:
+    """A ribbon of states, as wide as the plot of a chart on the same axis."""
+    scale = fit(x, (edge for band in bands for edge in (band.start, band.end)))
+    shapes = []
+    for band in bands:
+        left, right = scale.share(band.start), scale.share(band.end)
+        css, tip = f"block {band.tone}", tooltip(band.name)
+        shapes.append(tag("rect", css, tip, x=at(left), width=at(right - left), height="100%"))
+    ribbon = tag("svg", "", *shapes, role="img", aria_label=title)
+    return tag("figure", "plot strip", ribbon, legend({band.name: band.tone for band in bands}))
 
 
 def histogram(

@@ -1,6 +1,6 @@
 """Charts with a labelled row for each thing. They draw every row: the caller bounds the list."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
@@ -42,15 +42,23 @@ def bar_chart(bars: Sequence[Bar], *, reference: float | None = None) -> Markup:
     if not bars:
         return no_data()
     longest = max(reference or 0, *(bar.value or 0 for bar in bars)) or 1
-    rows = []
-    for bar in bars:
-        shapes = []
-        if bar.value is not None:
-            shapes.append(_block(bar.tone, 0, bar.value / longest, f"{bar.label}: {bar.text}"))
-        if reference is not None:
-            shapes.append(_upright("reference", reference / longest))
-        rows.append(_row(bar.label, bar.note, shapes, bar.text))
+    rows = (
+        _row(bar.label, bar.note, meter(bar.value, longest, bar.tone, reference), bar.text)
+        for bar in bars
+    )
     return tag("figure", "rows", *rows)
+
+
+def meter(
+    value: float | None, full: float, tone: Tone = "accent", reference: float | None = None
+) -> Markup:
+    """One bar with no text, for a table's cell. `full` is the value that fills it."""
+    shapes = [_block("track", 0, 1)]
+    if value is not None:
+        shapes.append(_block(tone, 0, min(value / full, 1)))
+    if reference is not None:
+        shapes.append(_upright("reference", reference / full))
+    return tag("svg", "meter", *shapes, aria_hidden="true")
 
 
 def timeline(rows: Sequence[TimelineRow], *, order: Sequence[str] = ()) -> Markup:
@@ -66,27 +74,31 @@ def timeline(rows: Sequence[TimelineRow], *, order: Sequence[str] = ()) -> Marku
 
     def block(span: Span) -> Markup:
         start, end = scale.share(span.start_seconds), scale.share(span.start_seconds + span.seconds)
-        return _block(colour_of[span.name], start, end, f"{span.name}: {duration(span.seconds)}")
+        tip = tooltip(f"{span.name}: {duration(span.seconds)}")
+        return _block(colour_of[span.name], start, end, tip)
 
-    drawn = [_row(row.label, row.note, [*grid, *map(block, row.spans)], row.text) for row in rows]
-    ticks = (
-        tag("text", "x", duration(tick), x=at(scale.share(tick)), y=14) for tick in scale.ticks
-    )
-    used = {span.name for span in spans}
-    key = legend({name: colour for name, colour in colour_of.items() if name in used})
-    return tag("figure", "rows", *drawn, _row("", "", ticks, ""), key)
+    drawn = [
+        _row(row.label, row.note, tag("svg", "", *grid, *map(block, row.spans)), row.text)
+        for row in rows
+    ]
+    ticks = [tag("text", "x", duration(t), x=at(scale.share(t)), y=14) for t in scale.ticks]
+    drawn.append(_row("", "", tag("svg", "ticks", *ticks), ""))
+    if unlabelled := {span.name for row in rows for span in row.spans if span.name != row.label}:
+        drawn.append(legend({name: colour_of[name] for name in colour_of if name in unlabelled}))
+    return tag("figure", "rows", *drawn)
 
 
-def _block(colour: str, start: float, end: float, tip: str) -> Markup:
+def _block(colour: str, start: float, end: float, tip: str = "") -> Markup:
     width = at(max(end - start, _THINNEST))
-    css = f"block {colour}"
-    return tag("rect", css, tooltip(tip), x=at(start), y="22%", width=width, height="56%", rx=3)
+    return tag(
+        "rect", f"block {colour}", tip, x=at(start), y="25%", width=width, height="50%", rx=3
+    )
 
 
 def _upright(css: str, share: float) -> Markup:
     return tag("line", css, x1=at(share), x2=at(share), y2="100%")
 
 
-def _row(label: str, note: str, shapes: Iterable[Markup], text: str) -> Markup:
+def _row(label: str, note: str, drawing: Markup, text: str) -> Markup:
     name = tag("span", "name", label, tag("small", "", note) if note else "", title=label)
-    return tag("div", "row", name, tag("svg", "", *shapes), tag("span", "value", text))
+    return tag("div", "row", name, drawing, tag("span", "value", text))

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from exporter.html.formats import counted, number, percent, times
+from exporter.html.markup import legible
 from exporter.text import duration
 
 UNKNOWN = "\N{EN DASH}"
@@ -32,6 +33,7 @@ _ENVIRONMENT = Environment(
     loader=PackageLoader("exporter.html"),
     autoescape=True,
     undefined=StrictUndefined,
+    finalize=legible,
     trim_blocks=True,
     lstrip_blocks=True,
     auto_reload=False,

@@ -1,0 +1,64 @@
+"""The live status page: is this pod slow, why, and what to do.
+
+Each module prepares the section of the same name in `exporter/html/templates/status`. Every list
+is cut to a limit, worst first, so the page's size and cost do not follow the number of models.
+"""
+
+import base64
+import hashlib
+from datetime import UTC, datetime
+
+from exporter.analysis.snapshot import Snapshot
+from exporter.html import meter, render
+from exporter.html.templating import STYLESHEET, asset
+from exporter.web.status_page.answer import answer
+from exporter.web.status_page.gpus import gpu_section
+from exporter.web.status_page.history import history_charts
+from exporter.web.status_page.models import model_section
+from exporter.web.status_page.peers import peer_section
+from exporter.web.status_page.shortlist import shortlist
+from exporter.web.status_page.startup import startup_section
+from exporter.web.status_page.states import TONES
+
+MAX_FINDINGS = 30
+
+_STATUS_STYLESHEET = asset("status.css")
+_SCRIPT = asset("refresh.js")
+
+
+def _allowed(inline: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
+
+
+CONTENT_SECURITY_POLICY = "; ".join(
+    (
+        "default-src 'none'",
+        f"script-src {_allowed(_SCRIPT)}",
+        f"style-src {_allowed(STYLESHEET)} {_allowed(_STATUS_STYLESHEET)}",
+        "connect-src 'self'",
+        "img-src data:",
+        "base-uri 'none'",
+        "form-action 'none'",
+        "frame-ancestors 'none'",
+    )
+)
+
+
+def render_status_page(snapshot: Snapshot) -> str:
+    return render(
+        "status/page.html",
+        snapshot=snapshot,
+        taken=datetime.fromtimestamp(snapshot.timestamp, UTC),
+        answer=answer(snapshot),
+        peers=peer_section(snapshot),
+        history=history_charts(snapshot),
+        findings=shortlist(snapshot.findings, MAX_FINDINGS),
+        models=model_section(snapshot),
+        gpus=gpu_section(snapshot),
+        startup=startup_section(snapshot.startup),
+        sources={source.name: source for source in snapshot.sources},
+        tones=TONES,
+        meter=meter,
+        status_stylesheet=_STATUS_STYLESHEET,
+        script=_SCRIPT,
+    )

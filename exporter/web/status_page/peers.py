@@ -1,0 +1,52 @@
+"""This pod beside its comparable peers, on the model that its verdict rests on."""
+
+from dataclasses import dataclass
+
+from exporter.analysis.snapshot import Snapshot
+from exporter.analysis.verdict import ModelVerdict
+from exporter.web.status_page.models import ModelRow
+from exporter.web.status_page.states import worst_model
+
+
+@dataclass(frozen=True, slots=True)
+class PodRow:
+    pod: str
+    node: str
+    slowdown: float | None
+    requests_per_second: float | None
+    mean_batch_size: float | None
+    is_this_pod: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class PeerSection:
+    model: ModelVerdict
+    pods: list[PodRow]  # slowest first; empty without peers
+    longest: float  # the slowdown that fills a bar
+
+
+def peer_section(snapshot: Snapshot) -> PeerSection | None:
+    model = worst_model(snapshot.verdict)
+    if model is None:
+        return None
+    pods = [
+        PodRow(peer.pod, peer.node, peer.slowdown, peer.requests_per_second, peer.mean_batch_size)
+        for peer in model.peers
+    ]
+    if pods:
+        pods.append(_this_pod(snapshot, model))
+    pods.sort(key=lambda row: (-round(row.slowdown or 0, 2), row.pod))
+    return PeerSection(model, pods, longest=max([1.25, *(row.slowdown or 0 for row in pods)]))
+
+
+def _this_pod(snapshot: Snapshot, model: ModelVerdict) -> PodRow:
+    ratios = {(slowdown.stage, slowdown.baseline): slowdown.ratio for slowdown in model.slowdowns}
+    row = next((ModelRow(m, model) for m in snapshot.models if m.key == model.key), None)
+    return PodRow(
+        snapshot.pod,
+        snapshot.node,
+        ratios.get(("compute", "peers")),
+        row.requests_per_second if row else None,
+        row.mean_batch_size if row else None,
+        is_this_pod=True,
+    )
