@@ -16,3 +16,4 @@ class LogReading:
     events: tuple[StartupEvent, ...] = ()  # of the latest run, in time order
     caught_up: bool = True  # False while a backlog is still being read
     dropped_lines: int = 0
+    stopped: bool = False  # the latest run has begun to shut down

@@ -1,0 +1,281 @@
+"""One life of one Triton process, built up from its log messages."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+from exporter.analysis.logs.executions import InstanceLog, RequestSizes
+from exporter.analysis.logs.scan import Kind, failure_reason, unescape
+from exporter.readings.startup import StartupEvent, Step
+
+MAX_MODELS = 4_000
+MAX_INSTANCES = 10_000
+MAX_EVENTS = 50_000
+MAX_VERSIONS = 64  # of one model
+_SPARE_EVENTS = 1_000
+_INSTANCE_SUFFIX = re.compile(r"_(?:gpu)?\d+\Z")
+
+ExecutionListener = Callable[[InstanceLog, int], None]
+
+
+@dataclass(slots=True)
+class _Model:
+    loading: set[str] = field(default_factory=set)  # versions
+    # By version. A reload unloads the old copy only after it has loaded the new one.
+    copies: Counter[str] = field(default_factory=Counter)
+    warming: set[str] = field(default_factory=set)  # instances
+    warmups_due: int = 0
+    sizes: RequestSizes = field(default_factory=RequestSizes)
+
+
+class Run:
+    def __init__(self, origin: str, first_at: float, listener: ExecutionListener) -> None:
+        self.origin = origin
+        self.first_at = self.last_at = first_at
+        self.started_at: float | None = None  # None in a fragment
+        self.ready_at: float | None = None
+        self.stopped = False
+        self.triton_version: str | None = None
+        self.boot_lines: set[str] = set()
+        self.instances: dict[tuple[str, str], InstanceLog] = {}
+        self.dropped_lines = 0
+        self.revision = 0  # rises when the events change
+        self._listener = listener
+        self._events: list[StartupEvent] = []
+        self._compact_at = _SPARE_EVENTS
+        self._models: dict[str, _Model] = {}
+        self._loading: set[str] = set()
+        self._by_name: dict[str, InstanceLog] = {}  # the last to execute under each name
+        self._unanswered: InstanceLog | None = None
+
+    @property
+    def past_boot(self) -> bool:
+        return bool(self._models or self._events or self.stopped)
+
+    @property
+    def size(self) -> int:
+        return len(self._events) + len(self._models) + len(self.instances)
+
+    def events(self) -> list[StartupEvent]:
+        """In time order, which a log of two output streams is not quite."""
+        start = (
+            [] if self.started_at is None else [StartupEvent(self.started_at, Step.PROCESS_STARTED)]
+        )
+        return start + sorted(self._events, key=lambda event: event.at)
+
+    def request_sizes(self, model: str) -> RequestSizes:
+        return self._models[model].sizes if model in self._models else RequestSizes()
+
+    def boot(self, at: float, line: str) -> None:
+        self.boot_lines.add(line)
+        self.last_at = max(at, self.last_at)
+        self.started_at = self.first_at = min(at, self.first_at)
+        self.revision += 1
+
+    def take(self, kind: Kind, at: float, fields: tuple[str, ...]) -> None:
+        if at > self.last_at:
+            self.last_at = at
+        _HANDLERS[kind](self, at, *fields)
+
+    def _executing(self, at: float, model: str, name: str, requests: str) -> None:
+        if instance := self.instances.get((model, name)) or self._instance(model, name):
+            instance.announced = True
+            self._by_name[name] = instance
+            self._execute(instance, at, int(requests))
+
+    def _running(self, at: float, name: str, requests: str) -> None:
+        instance = self._by_name.get(name)
+        if instance is None:
+            model = _owner(name, self._models) or _stems(name)[-1]
+            instance = self._instance(model, name)
+        if instance and not instance.announced:
+            self._by_name[name] = instance
+            self._execute(instance, at, int(requests))
+
+    def _execute(self, instance: InstanceLog, at: float, requests: int) -> None:
+        # TensorRT may run one instance's warm-up on another, so it is matched by model.
+        model = self._models.get(instance.model)
+        if model and model.warmups_due:
+            model.warmups_due -= 1
+            instance.begin_warmup()
+            self._unanswered = None
+        else:
+            instance.begin(at, requests)
+            self._unanswered = instance
+            self._listener(instance, requests)
+
+    def _response(self, at: float) -> None:
+        if self._unanswered:
+            self._unanswered.answer(at)
+            self._unanswered = None
+
+    def _released(self, at: float, name: str) -> None:
+        if instance := self._by_name.get(name):
+            instance.end(at)
+
+    def _request(self, at: float, name: str, rows: str) -> None:
+        model = self._models.get(name) or self._model(unescape(name))
+        if model and (model.copies or not model.loading):  # or else it is for warm-up
+            model.sizes.add(int(rows) or 1)
+
+    def _warmup(self, at: float, name: str, instance: str) -> None:
+        name = unescape(name)
+        if model := self._model(name):
+            model.warmups_due += 1
+            if model.loading and instance not in model.warming:
+                if self._note(StartupEvent(at, Step.WARMUP_BEGAN, name, "", unescape(instance))):
+                    model.warming.add(instance)
+
+    def _load_queued(self, at: float, name: str, version: str) -> None:
+        name = _bare(name)
+        if (model := self._model(name)) and len(model.loading) < MAX_VERSIONS:
+            model.loading.add(version)
+            self._loading.add(name)
+            self._note(StartupEvent(at, Step.LOAD_QUEUED, name, version))
+
+    def _model_setup(self, at: float, name: str, version: str) -> None:
+        if (name := unescape(name)) in self._loading:
+            self._note(StartupEvent(at, Step.MODEL_SETUP_BEGAN, name, version))
+
+    def _instance_setup(self, at: float, instance: str) -> None:
+        name = _owner(unescape(instance), self._loading)
+        if name is None and len(self._loading) == 1:
+            [name] = self._loading
+        if name is not None:
+            self._models[name].warming.discard(instance)
+            self._note(StartupEvent(at, Step.INSTANCE_SETUP_BEGAN, name, "", unescape(instance)))
+
+    def _loaded(self, at: float, name: str, version: str) -> None:
+        name = _bare(name)
+        if model := self._model(name):
+            if len(model.copies) < MAX_VERSIONS:
+                model.copies.update([version] if version else model.loading)
+            self._end_load(StartupEvent(at, Step.LOADED, name, version))
+
+    def _failed(self, at: float, name: str, version: str, reason: str) -> None:
+        name = _bare(name)
+        # The line without a version sums up the ones before it.
+        if (version or name in self._loading) and self._model(name):
+            detail = failure_reason(reason)
+            self._end_load(StartupEvent(at, Step.LOAD_FAILED, name, version, detail=detail))
+
+    def _unreadable(self, at: float, name: str, reason: str) -> None:
+        name = _bare(name)
+        if self._model(name):
+            self._end_load(StartupEvent(at, Step.LOAD_FAILED, name, detail=failure_reason(reason)))
+
+    def _end_load(self, event: StartupEvent) -> None:
+        model = self._models[event.model]
+        model.loading -= {event.version} if event.version else set(model.loading)
+        if not model.loading:
+            self._loading.discard(event.model)
+            model.warming.clear()
+            model.warmups_due = 0
+        self._note(event)
+
+    def _unloaded(self, at: float, name: str, version: str) -> None:
+        name = _bare(name)
+        if (model := self._models.get(name)) and model.copies[version]:
+            model.copies -= Counter([version])
+            if not model.copies and not model.loading:
+                self._note(StartupEvent(at, Step.UNLOADED, name))
+
+    def _ready(self, at: float) -> None:
+        if self.ready_at is None:
+            self.ready_at = at
+            self._note(StartupEvent(at, Step.SERVER_READY))
+
+    def _stopping(self, at: float) -> None:
+        self.stopped = True
+
+    def _model(self, name: str) -> _Model | None:
+        if name not in self._models and len(self._models) < MAX_MODELS:
+            self._models[name] = _Model()
+        self.dropped_lines += name not in self._models
+        return self._models.get(name)
+
+    def _instance(self, model: str, name: str) -> InstanceLog | None:
+        key = model, name
+        if key not in self.instances and len(self.instances) >= MAX_INSTANCES:
+            self.dropped_lines += 1
+        elif key not in self.instances and (known := self._model(unescape(model))):
+            loaded = bool(known.copies or known.loading)
+            self.instances[key] = InstanceLog(unescape(model), unescape(name), loaded)
+        return self.instances.get(key)
+
+    def _note(self, event: StartupEvent) -> bool:
+        if self.revision >= self._compact_at:
+            self._compact()
+        self.revision += 1
+        if len(self._events) >= MAX_EVENTS:
+            self.dropped_lines += 1
+            return False
+        self._events.append(event)
+        return True
+
+    def _compact(self) -> None:
+        """Under model churn, keeps the start-up and the latest load of what is still loaded."""
+        at_startup: list[StartupEvent] = []
+        latest: dict[str, list[StartupEvent]] = {}
+        for event in self._events:
+            if (self.ready_at is None and self.started_at is not None) or (
+                self.ready_at is not None and event.at <= self.ready_at
+            ):
+                at_startup.append(event)
+            else:
+                load = latest.setdefault(event.model, [])
+                if load and _begins_afresh(load[-1], event):
+                    load.clear()
+                load.append(event)
+        for name in latest.keys() - {event.model for event in at_startup}:
+            if latest[name][-1].step is Step.UNLOADED:
+                del latest[name]
+                if not self._models[name].sizes.requests:
+                    del self._models[name]
+        self._events = at_startup + [event for load in latest.values() for event in load]
+        self._compact_at = self.revision + len(self._events) + _SPARE_EVENTS
+
+
+_HANDLERS: dict[Kind, Callable[..., None]] = {
+    Kind.EXECUTING: Run._executing,
+    Kind.RUNNING: Run._running,
+    Kind.RESPONSE: Run._response,
+    Kind.RELEASED: Run._released,
+    Kind.REQUEST: Run._request,
+    Kind.WARMUP: Run._warmup,
+    Kind.LOADING: Run._load_queued,
+    Kind.MODEL_SETUP: Run._model_setup,
+    Kind.INSTANCE_SETUP: Run._instance_setup,
+    Kind.LOADED: Run._loaded,
+    Kind.FAILED: Run._failed,
+    Kind.UNREADABLE: Run._unreadable,
+    Kind.UNLOADED: Run._unloaded,
+    Kind.READY: Run._ready,
+    Kind.STOPPING: Run._stopping,
+}
+
+
+def _begins_afresh(last: StartupEvent, event: StartupEvent) -> bool:
+    ended = last.step in (Step.LOADED, Step.LOAD_FAILED, Step.UNLOADED)
+    unreadable = event.step is Step.LOAD_FAILED and not event.version
+    return ended and (event.step is Step.LOAD_QUEUED or unreadable)
+
+
+def _bare(name: str) -> str:
+    """Without the namespace, which backends leave out of their lines."""
+    return unescape(name).rpartition("::")[2]
+
+
+def _stems(instance: str) -> list[str]:
+    """The models that an instance of this name belongs to, unless its group has a name."""
+    stems = [instance]
+    for _ in range(2 + ("_gpu" in instance)):
+        if (stem := _INSTANCE_SUFFIX.sub("", stems[-1])) != stems[-1]:
+            stems.append(stem)
+    return stems
+
+
+def _owner(instance: str, models: Collection[str]) -> str | None:
+    owners = [stem for stem in _stems(instance) if stem in models]
+    return owners[0] if len(owners) == 1 else None

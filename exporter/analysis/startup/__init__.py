@@ -1,0 +1,8 @@
+"""Where the time went while Triton started, and in each instance's first executions.
+
+`timeline` and `cold` serve both the daemon, through `tracker`, and `triton-exporter analyze`.
+"""
+
+from exporter.analysis.startup.tracker import StartupObservation, StartupTracker
+
+__all__ = ["StartupObservation", "StartupTracker"]

@@ -1,0 +1,142 @@
+"""Which of an instance's first executions were cold.
+
+An execution is cold when it took far longer than later ones of its size, and stands where a
+one-time cost would: among the first few, straight after a cold one, or first at its batch size.
+"""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from exporter.readings.distributions import CostTable, size_bucket
+from exporter.readings.identity import InstanceKey
+from exporter.readings.tap import Execution
+
+COLD_RATIO = 5.0
+COLD_EXCESS_SECONDS = 0.25
+LEADING_EXECUTIONS = 3  # TorchScript profiles on the first, and compiles on the second or third
+SETTLED_EXECUTIONS = 4  # at one size, before their mean says what is usual
+
+
+def is_far_slower(seconds: float, usual: float) -> bool:
+    return seconds >= COLD_RATIO * usual and seconds - usual >= COLD_EXCESS_SECONDS
+
+
+@dataclass(frozen=True, slots=True)
+class EarlyExecutions:
+    first: Sequence[Execution]  # never empty
+    first_at_size: Sequence[Execution] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ColdExecution:
+    execution: Execution
+    usual_seconds: float
+    number: int | None  # among the instance's first, from 1; None for a later one at a new size
+
+
+@dataclass(frozen=True, slots=True)
+class Coldness:
+    instance: InstanceKey
+    first_seconds: float
+    worst_seconds: float
+    settle_seconds: float | None
+    cold: tuple[ColdExecution, ...]
+
+    @property
+    def new_size_spikes(self) -> int:
+        return sum(each.number is None for each in self.cold)
+
+
+class _Usual:
+    """What a model's executions take once they are warm, from all its instances."""
+
+    def __init__(self, instances: Sequence[EarlyExecutions], costs: CostTable) -> None:
+        self._samples: dict[int, list[Execution]] = defaultdict(list)
+        self._late: list[Execution] = []
+        left = {
+            bucket: [cost.executions, cost.rows, cost.seconds] for bucket, cost in costs.items()
+        }
+        for early in instances:
+            new = set(early.first_at_size)
+            for number, execution in enumerate(early.first, 1):
+                if number > 1 and execution not in new:
+                    self._samples[size_bucket(execution.rows)].append(execution)
+                    if number > LEADING_EXECUTIONS and _warm_before(early.first, number):
+                        self._late.append(execution)
+            for execution in new.union(early.first):
+                if rest := left.get(size_bucket(execution.rows)):
+                    rest[:] = rest[0] - 1, rest[1] - execution.rows, rest[2] - execution.seconds
+        # By size bucket: rows and seconds of a usual execution.
+        self._usual = {
+            bucket: (
+                statistics.fmean(each.rows for each in samples),
+                _lower_quartile([each.seconds for each in samples]),
+            )
+            for bucket, samples in self._samples.items()
+        }
+        for bucket, (executions, rows, seconds) in left.items():
+            if executions >= (SETTLED_EXECUTIONS if bucket in self._usual else 1) and seconds > 0:
+                self._usual[bucket] = rows / executions, seconds / executions
+
+    def seconds(self, rows: int) -> float | None:
+        """Errs high where this size has not run again: time grows no faster than rows."""
+        bucket = size_bucket(rows)
+        if no_smaller := [each for each in self._usual if each >= bucket]:
+            return self._usual[min(no_smaller)][1]
+        if not self._usual:
+            return None
+        known_rows, seconds = self._usual[max(self._usual)]
+        return seconds * rows / max(known_rows, 1)
+
+    def recurs(self, execution: Execution) -> bool:
+        """Where warm instances are as slow now and then, it is the input and not the cold."""
+        alike = sum(each.seconds >= execution.seconds / 2 for each in self._late)
+        return alike >= max(2, len(self._late) / 10)
+
+
+def _warm_before(first: Sequence[Execution], number: int) -> bool:
+    return any(2 * each.seconds < first[number - 1].seconds for each in first[: number - 1])
+
+
+def _lower_quartile(values: list[float]) -> float:
+    """Not the median: half of a handful of early executions may well be cold."""
+    return sorted(values)[(len(values) - 1) // 4]
+
+
+def assess(instances: Mapping[InstanceKey, EarlyExecutions], costs: CostTable) -> list[Coldness]:
+    """Judges one model's instances. `costs` covers all their executions, or is empty."""
+    usual = _Usual(list(instances.values()), costs)
+    return [_assess_one(key, early, usual) for key, early in instances.items()]
+
+
+def _assess_one(key: InstanceKey, early: EarlyExecutions, usual: _Usual) -> Coldness:
+    def judge(execution: Execution, number: int | None) -> ColdExecution | None:
+        expected = usual.seconds(execution.rows)
+        if expected is None or not is_far_slower(execution.seconds, expected):
+            return None
+        return None if usual.recurs(execution) else ColdExecution(execution, expected, number)
+
+    cold: list[ColdExecution] = []
+    last_cold = 0
+    for number, execution in enumerate(early.first, 1):
+        if number <= max(LEADING_EXECUTIONS, last_cold + 1) and (found := judge(execution, number)):
+            cold.append(found)
+            last_cold = number
+
+    first = early.first[0]
+    settle_seconds: float | None = 0.0
+    if last_cold == len(early.first):
+        settle_seconds = None
+    elif cold:
+        last = cold[-1].execution
+        settle_seconds = last.started_at + last.seconds - first.started_at
+    elif len(early.first) == 1 and first.seconds >= COLD_EXCESS_SECONDS:
+        settle_seconds = None
+
+    leading = {each.execution for each in cold}
+    spikes = (judge(each, None) for each in early.first_at_size if each not in leading)
+    cold += [spike for spike in spikes if spike]
+    worst_seconds = max(each.seconds for each in early.first)
+    return Coldness(key, first.seconds, worst_seconds, settle_seconds, tuple(cold))

@@ -1,0 +1,87 @@
+"""Keeps each loaded model's verdict on its first executions, and redoes it only on news."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+
+from exporter.analysis.activity import ModelActivity
+from exporter.analysis.findings import Finding
+from exporter.analysis.startup.cold import EarlyExecutions, assess
+from exporter.analysis.startup.findings import cold_start
+from exporter.analysis.startup.first_interval import FirstInterval
+from exporter.analysis.startup_report import ColdInstance
+from exporter.readings.distributions import BatchCost
+from exporter.readings.identity import ModelKey
+from exporter.readings.tap import TapInstance, TapModel, TapProcess
+
+_COUNTED_AT_SIZE = 32  # further executions of a size add little to what is usual for it
+
+
+@dataclass(slots=True)
+class _Watched:
+    load: int
+    without_tap: FirstInterval = field(default_factory=FirstInterval)
+    evidence: Hashable = None
+    instances: tuple[ColdInstance, ...] = ()
+    finding: Finding | None = None
+
+
+class ColdWatch:
+    def __init__(self) -> None:
+        self._models: dict[ModelKey, _Watched] = {}
+
+    @property
+    def instances(self) -> tuple[ColdInstance, ...]:
+        return tuple(cold for model in self._models.values() for cold in model.instances)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [model.finding for model in self._models.values() if model.finding]
+
+    def observe(self, models: Iterable[ModelActivity], process: TapProcess | None) -> None:
+        earlier, self._models = self._models, {}
+        for activity in models:
+            watched = earlier.get(activity.key)
+            if watched is None or watched.load != activity.load:
+                watched = _Watched(activity.load)
+            self._models[activity.key] = watched
+            if process and (tapped := process.models.get(replace(activity.key, namespace=""))):
+                _judge(watched, activity, tapped)
+            elif not watched.instances:
+                watched.without_tap.observe(activity)
+                watched.finding = watched.without_tap.finding
+
+
+def _evidence(instance: TapInstance) -> Hashable:
+    counted = sum(min(cost.executions, _COUNTED_AT_SIZE) for cost in instance.costs.values())
+    first = instance.first_executions
+    return first[:1], len(first), len(instance.first_at_size), counted
+
+
+def _judge(watched: _Watched, activity: ModelActivity, model: TapModel) -> None:
+    evidence = activity.config is None, *map(_evidence, model.instances.values())
+    if evidence == watched.evidence:
+        return
+    watched.evidence = evidence
+    early = {
+        key: EarlyExecutions(instance.first_executions, instance.first_at_size)
+        for key, instance in model.instances.items()
+        if instance.first_executions
+    }
+    costs: dict[int, BatchCost] = {}
+    if model.loads <= 1:  # or else they hold the cold executions of earlier loads too
+        for instance in model.instances.values():
+            for bucket, cost in instance.costs.items():
+                costs[bucket] = costs.get(bucket, BatchCost()) + cost
+    verdicts = assess(early, costs)
+    watched.instances = tuple(
+        ColdInstance(
+            activity.key,
+            each.instance,
+            each.first_seconds,
+            each.worst_seconds,
+            each.settle_seconds,
+            each.new_size_spikes,
+        )
+        for each in verdicts
+    )
+    watched.finding = cold_start(activity.key.name, verdicts, activity.config)

@@ -1,0 +1,203 @@
+"""From start-up events to loads and their phases.
+
+Sources mark only some steps, and mostly their beginnings. So a phase runs from its mark to the
+next, and a stretch whose ends were not both seen is in no phase at all.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from exporter.analysis.startup_report import ModelLoad, Phase
+from exporter.readings.identity import ModelKey
+from exporter.readings.startup import StartupEvent, Step
+
+LOADER_THREADS = 4  # Triton's default
+_HANDOVER_SECONDS = 0.25  # a load that begins this soon after another's end had waited for it
+_CONFIG_UPDATE_SECONDS = 1.0
+_OUTCOMES = {Step.LOADED: "loaded", Step.LOAD_FAILED: "failed"}
+
+
+@dataclass(slots=True)
+class Load:
+    key: ModelKey
+    reload: bool = False
+    queued_at: float | None = None
+    began_at: float | None = None  # None while it waits for a thread, and where that was not seen
+    marks: list[StartupEvent] = field(default_factory=list)  # the steps in between
+    ended_at: float | None = None
+    outcome: str = "loading"
+    failure: str = ""
+    estimated: bool = False
+
+    @property
+    def first_at(self) -> float:
+        known = (self.queued_at, self.began_at, self.ended_at, *(m.at for m in self.marks[:1]))
+        return min(at for at in known if at is not None)
+
+    @property
+    def waiting(self) -> bool:
+        return self.outcome == "loading" and self.queued_at is not None and self.began_at is None
+
+    def presumed_loaded(self) -> "Load":
+        """For a model that is serving, though nothing marked the end of its load."""
+        ended_at = self.marks[-1].at if self.marks else None
+        began_at = self.began_at if self.marks else None
+        return replace(self, outcome="loaded", began_at=began_at, ended_at=ended_at, estimated=True)
+
+    def report(self, origin: float | None, now: float) -> ModelLoad:
+        """`origin` is the moment that offsets count from."""
+        began = self.queued_at if self.waiting else self.began_at
+        ended = now if self.outcome == "loading" else self.ended_at
+        seconds, offset, phases = None, None, ()
+        if began is not None and ended is not None:
+            seconds = max(ended - began, 0.0)
+        if began is not None and ended is not None and origin is not None:
+            offset = max(began - origin, 0.0)
+            phases = tuple(
+                Phase(name, max(start - origin, 0.0), end - start)
+                for name, start, end in self._phases(began, ended)
+                if end > start
+            )
+        return ModelLoad(
+            self.key,
+            self.outcome,
+            seconds,
+            offset,
+            self.estimated,
+            phases,
+            self.failure,
+            self.reload,
+        )
+
+    def _phases(self, began: float, ended: float) -> Iterator[tuple[str, float, float]]:
+        if self.queued_at is not None:
+            yield "waiting", self.queued_at, ended if self.waiting else began
+        setups = [mark.at for mark in self.marks if mark.step is Step.INSTANCE_SETUP_BEGAN]
+        cursor = min(max(setups[0], began), ended) if setups else began
+        if setups or (self.marks and self.outcome != "loaded"):
+            yield "model_setup", began, cursor if setups else ended
+        for start, end in _warmups(self.marks, ended):
+            start, end = max(start, cursor), min(end, ended)
+            if end > start:
+                if setups:
+                    yield "instance_setup", cursor, start
+                yield "warmup", start, end
+                cursor = end
+        if setups:
+            yield "instance_setup", cursor, ended
+
+
+def _warmups(marks: list[StartupEvent], ended: float) -> list[tuple[float, float]]:
+    """When any instance was warming up. Without an end mark, that lasts to the next set-up."""
+    spans: list[tuple[float, float]] = []
+    began: dict[str, float] = {}
+    for mark in marks:
+        if mark.step is Step.WARMUP_BEGAN:
+            began.setdefault(mark.instance, mark.at)
+        elif mark.step is Step.WARMUP_ENDED and mark.instance in began:
+            spans.append((began.pop(mark.instance), mark.at))
+        elif mark.step is Step.INSTANCE_SETUP_BEGAN:
+            spans += [(at, mark.at) for at in began.values()]
+            began.clear()
+    merged: list[tuple[float, float]] = []
+    for start, end in sorted(spans + [(at, ended) for at in began.values()]):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    started_at: float | None = None
+    ready_at: float | None = None
+    loads: tuple[Load, ...] = ()  # in the order that they began
+
+    @classmethod
+    def of(cls, events: Iterable[StartupEvent]) -> "Timeline":
+        started_at = ready_at = None
+        builder = _LoadBuilder()
+        for event in events:
+            if event.step is Step.PROCESS_STARTED:
+                started_at = event.at
+            elif event.step is Step.SERVER_READY:
+                ready_at = event.at if ready_at is None else ready_at
+            elif event.step is not Step.UNLOADED:
+                builder.add(event)
+        _find_beginnings(builder.loads)
+        return cls(started_at, ready_at, tuple(builder.loads))
+
+    def latest_loads(self) -> dict[ModelKey, Load]:
+        """A config that cannot be read fails with no version, until any version loads again."""
+        latest: dict[ModelKey, Load] = {}
+        for load in self.loads:
+            latest.pop(ModelKey(load.key.name, ""), None)
+            earlier = latest.get(load.key)
+            if not (earlier and _is_config_update(load, earlier)):
+                latest[load.key] = load
+        return latest
+
+
+def _is_config_update(load: Load, earlier: Load) -> bool:
+    """Triton logs such an update as a load, but no backend takes part in it."""
+    quick = load.ended_at is not None and load.ended_at - load.first_at < _CONFIG_UPDATE_SECONDS
+    both_loaded = load.outcome == earlier.outcome == "loaded"
+    return quick and both_loaded and bool(earlier.marks) and not load.marks
+
+
+class _LoadBuilder:
+    def __init__(self) -> None:
+        self.loads: list[Load] = []
+        self._latest: dict[str, dict[str, Load]] = {}  # by name, then version
+
+    def add(self, event: StartupEvent) -> None:
+        versions = self._latest.setdefault(event.model, {})
+        named = [load for v, load in versions.items() if event.version in ("", v)]
+        loads = [load for load in named if load.outcome == "loading"]
+        if event.step in (Step.WARMUP_BEGAN, Step.WARMUP_ENDED) and not loads:
+            return
+        if not loads or self._begins_again(event, loads[0]):
+            loads = [Load(ModelKey(event.model, event.version), reload=bool(named))]
+            versions[event.version] = loads[0]
+            self.loads += loads
+        for load in loads:
+            if event.step is Step.LOAD_QUEUED:
+                load.queued_at = event.at
+            elif event.step in _OUTCOMES:
+                load.ended_at, load.outcome = event.at, _OUTCOMES[event.step]
+                load.failure = event.detail
+            elif len(loads) == 1:  # a line without a version cannot be placed among several
+                load.marks.append(event)
+
+    @staticmethod
+    def _begins_again(event: StartupEvent, load: Load) -> bool:
+        if event.step is Step.MODEL_SETUP_BEGAN:
+            return load.queued_at is None  # after a queue mark, it is Triton's own retry
+        return event.step is Step.LOAD_QUEUED
+
+
+def _find_beginnings(loads: list[Load]) -> None:
+    """Triton logs a load when it joins the queue, and not when a thread takes it up.
+
+    Charging the wait to the model would blame it for the slow ones ahead of it.
+    """
+    last_ends: list[float] = []  # a heap of the latest among the loads ahead, one for each thread
+    for load in loads:
+        ended_at = float("inf") if load.ended_at is None else load.ended_at
+        if load.queued_at is None:
+            whole = load.marks and load.marks[0].step is Step.MODEL_SETUP_BEGAN
+            load.began_at = load.marks[0].at if whole else None
+            continue
+        working_by = load.marks[0].at if load.marks else ended_at
+        freed = [
+            end for end in last_ends if load.marks and 0 <= working_by - end < _HANDOVER_SECONDS
+        ]
+        if len(last_ends) == LOADER_THREADS and last_ends[0] <= working_by:
+            freed.append(last_ends[0])
+        began_at = max([load.queued_at, *freed])
+        load.began_at = None if began_at == float("inf") else began_at
+        heapq.heappush(last_ends, ended_at)
+        if len(last_ends) > LOADER_THREADS:
+            heapq.heappop(last_ends)
