@@ -36,12 +36,12 @@ _ADVICE = {
     "gpu_running_hot": (Severity.WARNING, "Have the node's cooling checked."),
     "gpu_pcie_replays": (
         Severity.WARNING,
-        "If the pod is slow, or other nodes show none, have the card reseated or the node replaced.",
+        "If other nodes show none, have the card reseated or the node replaced.",
     ),
     "gpu_reset_pending": (Severity.WARNING, "Drain the node, then reset the GPU or reboot."),
     "gpu_xid": (
         Severity.WARNING,
-        "Look the number up in NVIDIA's XID catalogue, and read the NVRM lines in the node's dmesg.",
+        "Look it up in NVIDIA's XID catalogue, and read the NVRM lines in the node's dmesg.",
     ),
     "gpu_application_xid": (
         Severity.INFO,

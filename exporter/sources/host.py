@@ -69,7 +69,7 @@ def _is_triton(process: Path) -> bool:
 
 def _cgroup_cpu_stat(process: Path) -> str:
     """Looks through the process's own mounts, where a container has its cgroup at the top."""
-    groups = {}
+    groups: dict[str, str] = {}
     for line in _text(process / "cgroup").splitlines():
         controllers, _, group = line.partition(":")[2].partition(":")
         groups |= dict.fromkeys(controllers.split(","), group.strip("/"))

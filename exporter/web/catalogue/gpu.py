@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from exporter.readings.gpu import ClockReason, Gpu, XidKind
+from exporter.readings.triton import TritonGpu
 from exporter.web.catalogue.metric import Compute, Samples, Scrape, Section
 
 SECTION = Section("GPU")
@@ -26,7 +27,7 @@ def _shared_gauge(field: str, text: str) -> None:
 
     @SECTION.gauge(f"triton_gpu_{field}", f"{text} From Triton where NVML has none.", "gpu_uuid")
     def compute(scrape: Scrape) -> Samples:
-        gpus = (*scrape.snapshot.triton_gpus, *scrape.snapshot.gpus)
+        gpus: list[TritonGpu | Gpu] = [*scrape.snapshot.triton_gpus, *scrape.snapshot.gpus]
         values = ((gpu.uuid, getattr(gpu, field)) for gpu in gpus)
         return {(uuid,): value for uuid, value in values if value is not None}.items()
 

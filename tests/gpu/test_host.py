@@ -1,0 +1,113 @@
+import os
+import shutil
+
+import pytest
+
+from exporter.sources import host
+from exporter.sources.base import SourceOffError
+from exporter.sources.host import HostSource
+
+TICKS = os.sysconf("SC_CLK_TCK")
+CPU_STAT = "usage_usec 9\nnr_periods 400\nnr_throttled 90\nthrottled_usec 7\n"
+NODE = {
+    "stat": "cpu  100 20 30 800 40 5 5 200 77 0\ncpu0 1 2 3 4 5 6 7 8 9 0\nintr" + " 0" * 20_000,
+    "cpuinfo": "processor\t: 0\nmodel\t\t: 85\nmodel name\t: Intel(R) Xeon(R) CPU @ 2.20GHz\n",
+    "pressure/cpu": "some avg10=1.00 avg60=0.50 avg300=0.10 total=2500000\nfull total=0\n",
+    "sys/kernel/osrelease": "6.6.72+\n",
+}
+GROUP = {"cgroup.procs": "7\n", "cpu.stat": CPU_STAT}
+V2_GROUP = {**GROUP, "cgroup.controllers": "cpu\n", "cgroup.type": "domain\n"}
+V2_ROOT = {**GROUP, "cgroup.controllers": "cpu\n"}
+V1_ROOT = {**GROUP, "release_agent": ""}
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, errors="surrogateescape")
+
+
+def add_process(proc, pid, cgroup="0::/../triton", folder="", files=V2_GROUP, name="tritonserver"):
+    write(proc / str(pid), {"comm": f"{name}\n", "cgroup": f"{cgroup}\n"})
+    write(proc / str(pid) / "root/sys/fs/cgroup" / folder, files)
+
+
+@pytest.fixture
+async def source(tmp_path):
+    write(tmp_path, NODE)
+    source = HostSource(tmp_path)
+    yield source
+    await source.close()
+
+
+async def test_steal_is_not_busy_time_and_guest_time_is_not_counted_twice(source):
+    reading = await source.read()
+    seconds = reading.cpu_seconds, reading.busy_seconds, reading.steal_seconds
+    assert seconds == pytest.approx((1200 / TICKS, 160 / TICKS, 200 / TICKS))
+    assert reading.pressure_seconds == 2.5
+    assert (reading.cpu_model, reading.kernel) == ("Intel(R) Xeon(R) CPU @ 2.20GHz", "6.6.72+")
+    assert reading.periods is None
+
+
+async def test_this_machine():
+    source = HostSource()
+    reading = await source.read()
+    await source.close()
+    assert 0 < reading.busy_seconds < reading.cpu_seconds
+    assert reading.kernel == os.uname().release
+
+
+async def test_a_kernel_without_pressure_or_a_cpu_name_leaves_them_unknown(source, tmp_path):
+    shutil.rmtree(tmp_path / "pressure")
+    write(tmp_path, {"cpuinfo": "CPU part\t: 0xd4f\n"})
+    reading = await source.read()
+    assert (reading.pressure_seconds, reading.cpu_model) == (None, None)
+
+
+@pytest.mark.parametrize("stat", ["", "cpu  0 0 0 0 0 0 0 0 0 0", "cpu 1 2 x 4 5 6 7 8", "\udcff"])
+async def test_a_sandbox_without_cpu_times_is_off(source, tmp_path, stat):
+    write(tmp_path, {"stat": stat})
+    with pytest.raises(SourceOffError, match="shows no CPU times"):
+        await source.read()
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "folder", "files", "throttled"),
+    [
+        ("0::/../cri-containerd-ab.scope", "", V2_GROUP, 90),
+        ("0::/", "", V2_GROUP, 90),
+        ("0::/system.slice/triton.service", "system.slice/triton.service", V2_GROUP, 90),
+        ("5:memory:/m\n4:cpu,cpuacct:/kubepods/pod1/ab\n0::/", "cpu", GROUP, 90),
+        ("0::/../../kubepods/ab", "", V2_ROOT, None),
+        ("4:cpu,cpuacct:/", "cpu", V1_ROOT, None),
+        ("0::/../ab", "", {}, None),
+    ],
+    ids=["pod", "same container", "systemd", "version 1", "host's tree", "v1 root", "no access"],
+)
+async def test_throttling_is_tritons_own_or_unknown(
+    source, tmp_path, cgroup, folder, files, throttled
+):
+    add_process(tmp_path, 1, name="pause", files={**V2_GROUP, "cpu.stat": "nr_throttled 1\n"})
+    add_process(tmp_path, 7, cgroup, folder, files)
+    assert (await source.read()).throttled_periods == throttled
+
+
+async def test_two_tritons_are_ambiguous(source, tmp_path):
+    add_process(tmp_path, 7)
+    add_process(tmp_path, 8)
+    assert (await source.read()).periods is None
+
+
+async def test_a_restarted_triton_is_found_again(source, tmp_path):
+    add_process(tmp_path, 7)
+    await source.read()
+    shutil.rmtree(tmp_path / "7")
+    add_process(tmp_path, 8, files={**V2_GROUP, "cpu.stat": "nr_periods 3\nnr_throttled 0\n"})
+    assert (await source.read()).periods == 3
+
+
+async def test_too_many_processes_are_not_searched(source, tmp_path, monkeypatch):
+    monkeypatch.setattr(host, "MAX_PROCESSES", 1)
+    add_process(tmp_path, 1, name="init")
+    add_process(tmp_path, 7)
+    assert (await source.read()).periods is None
