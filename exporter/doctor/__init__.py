@@ -1,0 +1,1 @@
+"""`triton-exporter doctor`: a sidecar's snapshot as a report, as JSON and as an archive."""
