@@ -1,5 +1,6 @@
 """Charts on two axes. A `title` is for screen readers: put the visible heading in the template."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -11,7 +12,8 @@ from exporter.html.formats import number, percent
 from exporter.html.markup import Tone, at, colours, legend, no_data, tag, tooltip
 
 _MOST_DOTS = 40  # a longer series is a bare line
-_MOST_BUCKET_LABELS = 8
+# The characters that fit under a histogram on a phone.
+_LABEL_ROOM, _SMALL_LABEL_ROOM = 52, 24
 
 Point = tuple[float, float]
 
@@ -90,6 +92,8 @@ def stacked_chart(
 
 def strip(bands: Sequence[Band], *, title: str, x: Axis = NUMBER) -> Markup:
     """A ribbon of states, as wide as the plot of a chart on the same axis."""
+    if not bands:
+        return no_data()
     scale = fit(x, (edge for band in bands for edge in (band.start, band.end)))
     shapes = []
     for band in bands:
@@ -120,7 +124,8 @@ def histogram(
     last = max(index for index, count in enumerate(counts) if count)
     shown = max(last, sum(bound < up_to for bound in bounds)) + 1
     labels = [*map(x.show, bounds), f">{x.show(bounds[-1])}"]
-    label_every = -(-shown // _MOST_BUCKET_LABELS)
+    needed = shown * (max(map(len, labels[:shown])) + 1)
+    label_every = math.ceil(needed / (_SMALL_LABEL_ROOM if small else _LABEL_ROOM))
     shapes = [tag("line", "baseline", x2="100%", y1="100%", y2="100%")]
     for index, count in enumerate(counts[:shown]):
         middle = at((index + 0.5) / shown)

@@ -83,8 +83,8 @@ def timeline(rows: Sequence[TimelineRow], *, order: Sequence[str] = ()) -> Marku
     ]
     ticks = [tag("text", "x", duration(t), x=at(scale.share(t)), y=14) for t in scale.ticks]
     drawn.append(_row("", "", tag("svg", "ticks", *ticks), ""))
-    if unlabelled := {span.name for row in rows for span in row.spans if span.name != row.label}:
-        drawn.append(legend({name: colour_of[name] for name in colour_of if name in unlabelled}))
+    if unlabelled := [span.name for row in rows for span in row.spans if span.name != row.label]:
+        drawn.append(legend({name: colour_of[name] for name in unlabelled}))
     return tag("figure", "rows", *drawn)
 
 

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from exporter.analysis.findings import Finding, Severity
 from exporter.analysis.snapshot import Snapshot
-from exporter.analysis.verdict import PodState, Slowdown
+from exporter.analysis.verdict import ModelVerdict, PodState, Slowdown
 from exporter.readings.health import SourceHealth, SourceState
-from exporter.web.status_page.states import worst_model
+from exporter.web.status_page.states import trouble, worst_model
+
+_UNREMARKABLE_RATIO = 1.1
 
 # The next steps stand in where the verdict names no cause.
 _HEADLINE_AND_NEXT_STEP = {
@@ -63,7 +65,7 @@ def answer(snapshot: Snapshot) -> Answer:
     return Answer(
         headline,
         next_step,
-        slowdown=_telling(worst.slowdowns) if worst else None,
+        slowdown=_telling(worst) if worst else None,
         requests_per_second=sum(r.requests / r.seconds for r in traffic) if traffic else None,
         mean_seconds=seconds / sum(recent.requests for recent in timed) if timed else None,
         urgent=[finding for finding in snapshot.findings if finding.severity != Severity.INFO],
@@ -71,6 +73,9 @@ def answer(snapshot: Snapshot) -> Answer:
     )
 
 
-def _telling(slowdowns: Sequence[Slowdown]) -> Slowdown | None:
-    """Compute against peers where there is such a figure: queue time mostly follows from it."""
-    return max(slowdowns, key=lambda s: (s.baseline == "peers", s.stage == "compute"), default=None)
+def _telling(model: ModelVerdict) -> Slowdown | None:
+    """Compute time, from which the rest mostly follows, unless it fails to explain the trouble."""
+    ranked = sorted(model.slowdowns, key=lambda s: (s.baseline != "peers", s.stage != "compute"))
+    if ranked and trouble(model) and ranked[0].ratio < _UNREMARKABLE_RATIO:
+        return max(ranked, key=lambda slowdown: slowdown.ratio)
+    return next(iter(ranked), None)

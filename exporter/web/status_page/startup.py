@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from exporter.analysis.startup_report import ColdInstance, ModelLoad, StartupReport
-from exporter.html import Span, TimelineRow, timeline
+from exporter.html import Span, TimelineRow, Tone, timeline
 from exporter.html.templating import UNKNOWN
 from exporter.text import duration
 from exporter.web.status_page.shortlist import Shortlist, shortlist
@@ -19,6 +19,7 @@ _PHASE_NAMES = {
     "warmup": "warm-up",
     "model_setup": "model set-up",
 }
+_OUTCOME_TONES: dict[str, Tone] = {"failed": "bad", "loading": "warn", "loaded": "accent"}
 _URGENCY = {"failed": 0, "loading": 1}
 
 
@@ -62,7 +63,8 @@ def _row(load: ModelLoad, origin: float) -> TimelineRow:
         for phase in load.phases
     ]
     if not spans and load.seconds is not None:
-        spans = [Span("load", (load.offset_seconds or 0) - origin, load.seconds)]
+        start = (load.offset_seconds or 0) - origin
+        spans = [Span(load.outcome, start, load.seconds, _OUTCOME_TONES.get(load.outcome))]
     took = UNKNOWN if load.seconds is None else duration(load.seconds)
     if load.outcome == "loading":
         took = f"{took} so far"

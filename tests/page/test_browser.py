@@ -1,0 +1,148 @@
+"""The page in Chromium, served behind a path prefix from Snapshots that the test swaps."""
+
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from playwright.sync_api import expect
+
+from exporter.analysis.verdict import PodState
+from exporter.web.status_page import CONTENT_SECURITY_POLICY, render_status_page
+from tests.page.snapshots import NOW, bare, crowded_pod, model, slow_pod
+
+pytestmark = pytest.mark.real
+
+PREFIX = "/api/v1/pods/pod-a:8003/proxy/"
+HOSTILE = "</title></script><img src=x onerror=alert(1)>\"'&lt;{{7*7}}"
+
+
+class Proxy(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}{PREFIX}"
+        self.reply = None
+        self.paths = set()
+
+    def show(self, snapshot):
+        self.reply = 200, render_status_page(snapshot)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.paths.add(self.path)
+        if reply := self.server.reply:
+            self.send_response(reply[0])
+            self.send_header("Content-Type", "text/html")
+            self.send_header("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+            self.end_headers()
+            self.wfile.write(reply[1].encode())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def proxy():
+    with Proxy() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def visit(page, proxy, snapshot):
+    proxy.show(snapshot)
+    page.goto(proxy.url)
+
+
+def refresh_to(page, proxy, snapshot, second):
+    proxy.show(replace(snapshot, timestamp=NOW + second))
+    expect(page.locator("#taken")).to_have_text(f"22:13:{20 + second} UTC")
+
+
+def test_a_refresh_keeps_scroll_selection_and_opened_sections(page, proxy):
+    pod = slow_pod()
+    visit(page, proxy, replace(pod, models=(*pod.models, model("second"))))
+    second = page.locator("details", has_text="second v1")
+    second.locator("summary").click()
+    page.locator("details", has_text="ranker v1").locator("summary").click()
+    latency = second.locator(".stats dd").nth(1)
+    latency.select_text()
+    second.evaluate("(section) => section.scrollIntoView()")
+    place = latency.bounding_box()
+
+    slower = model("second", rate=77)
+    slower = replace(slower, recent=replace(slower.recent, stage_seconds={"infer": 0.5}))
+    models = (*pod.models, model("newcomer"), slower)
+    refresh_to(page, proxy, replace(pod, models=models, findings=pod.findings * 3), 1)
+
+    expect(second.locator(".stats dd").first).to_have_text("77")
+    assert page.locator(".model[open] > summary h3").all_inner_texts() == ["second v1"]
+    assert page.evaluate("getSelection().toString()") == "20 ms"
+    assert latency.bounding_box()["y"] == pytest.approx(place["y"], abs=2)
+    page.evaluate("getSelection().removeAllRanges()")
+    expect(latency).to_have_text("500 ms")
+
+
+def test_a_refreshed_page_equals_a_fresh_one(page, proxy, browser):
+    markup = "document.querySelector('main').innerHTML.replaceAll(' open=\"\"', '')"
+    crowded = crowded_pod(12)
+    reordered = replace(crowded, verdict=bare(PodState.HEALTHY).verdict)
+    visit(page, proxy, bare(PodState.STARTING))
+    with browser.new_page() as fresh:
+        for second, snapshot in enumerate((slow_pod(), crowded, reordered, bare()), start=1):
+            refresh_to(page, proxy, snapshot, second)
+            fresh.goto(proxy.url)
+            assert page.evaluate(markup) == fresh.evaluate(markup)
+            assert page.title().startswith(snapshot.verdict.state)
+
+
+@pytest.mark.parametrize(
+    ("reply", "detail"),
+    [(None, "."), ((502, "Bad gateway"), " (HTTP 502)."), ((200, "Sign in"), " (HTTP 200).")],
+)
+def test_it_says_when_the_sidecar_stops_answering_and_recovers(page, proxy, reply, detail):
+    visit(page, proxy, slow_pod(instances=1))
+    proxy.reply = reply
+    alert = page.get_by_role("alert")
+    expect(alert).to_contain_text(f"not answering{detail} This is how things stood at 22:13:20 UTC")
+    assert page.title().startswith("offline")
+    assert page.locator("h1").inner_text() == "This pod is slow"
+
+    refresh_to(page, proxy, bare(PodState.HEALTHY), 1)
+    expect(alert).to_be_hidden()
+    assert page.title().startswith("healthy")
+
+
+def test_outside_text_stays_text_and_nothing_leaves_the_prefix(page, proxy):
+    shape = "[...document.querySelectorAll('*')].map((e) => [e.tagName, e.getAttributeNames()])"
+    visit(page, proxy, slow_pod("plain", instances=2))
+    expected = page.evaluate(shape)
+    visit(page, proxy, slow_pod(HOSTILE, instances=2))
+    assert page.evaluate(shape) == expected
+    refresh_to(page, proxy, slow_pod(f"{HOSTILE}2", instances=2), 1)
+    assert page.locator(".model > summary h3").inner_text() == f"{HOSTILE}2 v1"
+    assert proxy.paths == {PREFIX}
+    links = page.evaluate("[...document.links].map((link) => link.href)")
+    assert {link.split("#")[0].removeprefix(proxy.url) for link in links} == {
+        "",
+        "metrics",
+        "status.json",
+    }
+
+
+def test_without_scripts_the_answer_is_on_the_first_screen_in_light_and_dark(browser, proxy):
+    with browser.new_page(java_script_enabled=False) as page:
+        visit(page, proxy, slow_pod())
+        expect(page.get_by_text("Cordon ranker-node")).to_be_in_viewport(ratio=1)
+        expect(page.locator(".tile .column").last).to_be_visible()
+        expect(page.locator("body")).to_have_css("background-color", "rgb(244, 245, 248)")
+        page.emulate_media(color_scheme="dark")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(13, 16, 23)")
+
+
+@pytest.mark.parametrize("name", ["ranker", "w" * 250])
+def test_a_phone_never_scrolls_sideways(page, proxy, name):
+    page.set_viewport_size({"width": 360, "height": 740})
+    visit(page, proxy, slow_pod(name, peers=16))
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
