@@ -47,6 +47,7 @@ class TapModel:
     # Triton's statistics restart with each load and include warm-up. So does this count of the
     # backend's batch reports, which lets the two be compared.
     reports_since_load: int = 0
+    unloaded: bool = False  # seen to be; an ensemble's unload cannot be seen
 
 
 @dataclass(frozen=True, slots=True)

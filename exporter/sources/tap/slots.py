@@ -1,0 +1,125 @@
+"""Turns the bytes of a model, an instance or an event into readings. Nonsense is a ValueError."""
+
+import math
+from dataclasses import dataclass, replace
+
+from exporter.readings.distributions import BatchCost, Histogram
+from exporter.readings.identity import InstanceKey, ModelKey
+from exporter.readings.startup import StartupEvent
+from exporter.readings.tap import Execution, TapInstance, TapModel
+from exporter.tap import layout
+
+NANOSECOND = 1e-9
+_KIND_CPU, _KIND_GPU, _KIND_MODEL = 1, 2, 3
+
+
+@dataclass(frozen=True, slots=True)
+class ModelSlot:
+    key: ModelKey
+    counts: TapModel  # with no instances
+    generation: int  # of the copy that serves
+    ever_served: bool
+
+
+@dataclass(frozen=True, slots=True)
+class InstanceSlot:
+    model: int
+    key: InstanceKey
+    counts: TapInstance
+    generation: int  # of the load that its first executions followed
+
+    def counts_in(self, generation: int) -> TapInstance:
+        """An earlier load's first executions stay in the file until new ones replace them."""
+        if generation == self.generation:
+            return self.counts
+        return replace(self.counts, first_executions=(), first_at_size=())
+
+
+def decode_model(entry: bytes) -> ModelSlot:
+    (
+        name, version, is_ensemble, loads, loaded, in_flight, without_arrival, not_executed,
+        serving, copies, request_time, queue_time,
+    ) = layout.MODELS.entry.unpack(entry)  # fmt: skip
+    if serving > 1:
+        raise ValueError("a model is served by a copy that it does not have")
+    generation, reports = layout.MODEL_COPIES.unpack(copies)[2 * serving : 2 * serving + 2]
+    counts = TapModel(
+        instances={},
+        request_seconds=_latency(request_time),
+        queue_seconds=_latency(queue_time),
+        in_flight=max(in_flight, 0),
+        requests_without_arrival=without_arrival,
+        requests_not_executed=not_executed,
+        loads=max(loads, 1),
+        reports_since_load=reports,
+        unloaded=not (loaded or is_ensemble),
+    )
+    key = ModelKey(_name(name), str(version))
+    return ModelSlot(key, counts, generation, ever_served=bool(loads or is_ensemble))
+
+
+def decode_instance(entry: bytes) -> InstanceSlot:
+    (
+        name, model, kind, device, failed_requests, warmup_executions,
+        costs, requests, time_counts, first, first_at_size,
+    ) = layout.INSTANCES.entry.unpack(entry)  # fmt: skip
+    table = {
+        bucket: BatchCost(executions, rows, time * NANOSECOND, input_bytes)
+        for bucket, (executions, rows, time, input_bytes) in enumerate(
+            layout.COST.iter_unpack(costs)
+        )
+        if executions
+    }
+    *request_counts, request_total = layout.REQUESTS_HISTOGRAM.unpack(requests)
+    generation = layout.NOTED_EXECUTION.unpack_from(first)[0]
+    counts = TapInstance(
+        costs=table,
+        requests=Histogram(tuple(request_counts), float(request_total)),
+        seconds=Histogram(
+            layout.TIME_COUNTS.unpack(time_counts), sum(cost.seconds for cost in table.values())
+        ),
+        failed_requests=failed_requests,
+        warmup_executions=warmup_executions,
+        first_executions=_executions(first, generation),
+        first_at_size=_executions(first_at_size, generation),
+    )
+    return InstanceSlot(model, InstanceKey(_name(name), _device(kind, device)), counts, generation)
+
+
+def decode_event(entry: bytes) -> StartupEvent:
+    at, step, version, text = layout.STARTUP_EVENTS.entry.unpack(entry)
+    if step >= len(layout.STEPS):
+        raise ValueError("an event is of no known kind")
+    model, instance, detail, *_ = (text.decode(errors="replace") + "\0\0").split("\0", 3)
+    known_version = str(version) if version >= 0 else ""
+    return StartupEvent(at * NANOSECOND, layout.STEPS[step], model, known_version, instance, detail)
+
+
+def _name(field: bytes) -> str:
+    name, end, _ = field.partition(b"\0")
+    if not (name and end):
+        raise ValueError("a name is empty or has no end")
+    return name.decode(errors="replace")
+
+
+def _device(kind: int, device: int) -> str:
+    names = {_KIND_CPU: "cpu", _KIND_GPU: f"gpu{device}", _KIND_MODEL: "model"}
+    if kind not in names:
+        raise ValueError("an instance is of no known kind")
+    return names[kind]
+
+
+def _latency(part: bytes) -> Histogram:
+    *counts, total = layout.LATENCY_HISTOGRAM.unpack(part)
+    return Histogram(tuple(counts), total * NANOSECOND)
+
+
+def _executions(part: bytes, generation: int) -> tuple[Execution, ...]:
+    executions = [
+        Execution(started * NANOSECOND, rows, *stages)
+        for noted_in, rows, started, *stages in layout.NOTED_EXECUTION.iter_unpack(part)
+        if generation and noted_in == generation
+    ]
+    if not all(0 <= execution.seconds < math.inf for execution in executions):
+        raise ValueError("an execution's time is not a duration")
+    return tuple(sorted(executions, key=lambda execution: execution.started_at))

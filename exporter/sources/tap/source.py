@@ -1,0 +1,69 @@
+"""The tap as one of the daemon's sources."""
+
+import asyncio
+import time
+from pathlib import Path
+
+from exporter.readings.identity import ModelKey
+from exporter.readings.tap import RequestRecord, TapProcess, TapReading
+from exporter.sources.base import SourceError
+from exporter.sources.blocking import BlockingCall
+from exporter.sources.tap.file import list_files, open_tap_file
+from exporter.sources.tap.process import ProcessReader
+from exporter.sources.tap.ring import recent_requests
+
+
+class TapSource:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._readers: dict[Path, ProcessReader] = {}
+        self._ended: dict[Path, TapProcess] = {}
+        self._read = BlockingCall("tap", self._read_files)
+        self._ring_lock = asyncio.Lock()  # one copy of the ring in the making at a time
+
+    async def read(self) -> TapReading:
+        return await self._read()
+
+    async def recent_requests(self, model: ModelKey, limit: int) -> tuple[RequestRecord, ...]:
+        """The newest successful client requests in the live ring, by whole executions, in order."""
+        async with self._ring_lock:
+            call = BlockingCall("tap ring", lambda: self._read_ring(model, limit))
+            try:
+                return await call()
+            finally:
+                call.close()
+
+    async def close(self) -> None:
+        self._read.close()
+
+    def _read_files(self) -> TapReading:
+        at = time.monotonic()
+        paths = list_files(self._folder)
+        self._ended = {path: self._ended[path] for path in paths if path in self._ended}
+        self._readers = {path: self._readers[path] for path in paths if path in self._readers}
+        processes = []
+        for path in paths:
+            try:
+                processes.append(self._ended.get(path) or self._read_file(path))
+            except SourceError:
+                # The newest file is the running Triton's, unless another is seen to be.
+                if path == paths[-1] and not any(process.alive for process in processes):
+                    raise
+        return TapReading(at, tuple(processes))
+
+    def _read_file(self, path: Path) -> TapProcess:
+        reader = self._readers.pop(path, None) or ProcessReader()
+        with open_tap_file(path) as file:
+            process = reader.read(file)
+        if process.alive:
+            self._readers[path] = reader
+        else:
+            self._ended[path] = process
+        return process
+
+    def _read_ring(self, model: ModelKey, limit: int) -> tuple[RequestRecord, ...]:
+        for path in reversed(list_files(self._folder)):
+            with open_tap_file(path) as file:
+                if file.is_alive():
+                    return recent_requests(file, ModelKey(model.name, model.version), limit)
+        return ()

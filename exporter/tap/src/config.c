@@ -1,0 +1,55 @@
+#include "config.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "json.h"
+
+// Deletes the message. The caller frees the text.
+static char *take_json(Message *message) {
+  const char *text;
+  size_t size;
+  bool readable = succeeded(triton.MessageSerializeToJson(message, &text, &size));
+  char *json = readable ? strndup(text, size) : NULL;
+  succeeded(triton.MessageDelete(message));
+  return json;
+}
+
+static int64_t instances_in(const char *group) {
+  int64_t count = json_integer(json_member(group, "count")), gpus = 0;
+  if (!json_equals(json_member(group, "kind"), "KIND_GPU")) return count;
+  json_for_each(gpu, json_member(group, "gpus")) gpus++;
+  return count * gpus;
+}
+
+// Triton sends each row of a sample as a request of its own.
+static int64_t requests_in(const char *sample) {
+  int64_t iterations = json_integer(json_member(sample, "count"));
+  return json_integer(json_member(sample, "batch_size")) * (iterations > 1 ? iterations : 1);
+}
+
+struct config read_config(Model *model) {
+  Message *message;
+  char *json = succeeded(triton.ModelConfig(model, 1, &message)) ? take_json(message) : NULL;
+  struct config config = {
+      .batches = json_integer(json_member(json, "max_batch_size")) > 0,
+      .is_python = json_equals(json_member(json, "backend"), "python") ||
+                   json_ends_with(json_member(json, "runtime"), ".py"),
+  };
+  json_for_each(group, json_member(json, "instance_group")) config.instances += instances_in(group);
+  json_for_each(sample, json_member(json, "model_warmup"))
+    config.warmup_requests += requests_in(sample);
+  free(json);
+  return config;
+}
+
+struct metadata read_metadata(Server *server, const char *name, int64_t version) {
+  Message *message;
+  bool known = succeeded(triton.ServerModelMetadata(server, name, version, &message));
+  char *json = known ? take_json(message) : NULL;
+  struct metadata metadata = {ANY_VERSION, json_equals(json_member(json, "platform"), "ensemble")};
+  json_for_each(each, json_member(json, "versions"))
+    if (json_integer(each) > metadata.version) metadata.version = json_integer(each);
+  free(json);
+  return metadata;
+}

@@ -1,0 +1,172 @@
+#include "executions.h"
+
+#include "arrivals.h"
+#include "buckets.h"
+#include "clock.h"
+#include "file.h"
+#include "loads.h"
+
+struct request {
+  uint64_t arrived, ended, rows, input_bytes;
+  bool failed;
+};
+
+// The requests that this thread has reported for the execution that it has yet to report.
+static _Thread_local struct batch {
+  struct binding *binding;
+  uint64_t started, requests, rows, input_bytes;
+  bool is_warmup, any_failed;
+  struct request last;  // kept from the ring until it is known whether it ends the execution
+} batch;
+
+static uint32_t saturated(uint64_t value) { return value < UINT32_MAX ? value : UINT32_MAX; }
+
+static uint64_t later(uint64_t one, uint64_t other) { return one > other ? one : other; }
+
+// Rows come from the request, because some backends report a batch size that is not rows.
+static struct request measure(Request *request, bool batches) {
+  struct request measured = {.rows = 1};
+  uint32_t inputs;
+  if (!succeeded(triton.RequestInputCount(request, &inputs))) return measured;
+  for (uint32_t index = 0; index < inputs; index++) {
+    Input *input;
+    const int64_t *shape;
+    uint32_t dimensions;
+    uint64_t bytes;
+    if (!succeeded(triton.RequestInputByIndex(request, index, &input)) ||
+        !succeeded(triton.InputProperties(input, NULL, NULL, &shape, &dimensions, &bytes, NULL)))
+      continue;
+    measured.input_bytes += bytes;
+    if (batches && !index && dimensions && shape[0] > 0) measured.rows = (uint64_t)shape[0];
+  }
+  return measured;
+}
+
+static void write_last_request(bool ends_execution) {
+  if (batch.is_warmup || !batch.binding->instance) return;
+  uint64_t number = add(&file->header.requests, 1) + 1;  // the remainder is safe whatever this is
+  struct request_record *record = &file->ring[(number - 1) % RING_REQUESTS];
+  put(&record->arrived, batch.last.arrived);
+  put(&record->started, batch.started);
+  put(&record->ended, batch.last.ended);
+  put(&record->input_bytes, batch.last.input_bytes);
+  put(&record->rows, saturated(batch.last.rows));
+  put(&record->batch_requests, ends_execution ? saturated(batch.requests) : 0);
+  put(&record->batch_rows, ends_execution ? saturated(batch.rows) : 0);
+  put(&record->instance, (uint16_t)(batch.binding->instance->slot - file->instances));
+  put(&record->failed, batch.last.failed);
+  publish(&record->number, number);
+}
+
+static void count_client_request(struct binding *binding, struct request request, uint64_t started) {
+  struct model_slot *model = binding->model->slot;
+  on_client_request(binding);
+  if (request.failed && binding->instance) add(&binding->instance->slot->failed_requests, 1);
+  if (!request.arrived) {
+    add(&model->without_arrival, 1);
+  } else if (!request.failed) {
+    uint64_t moment = now();
+    observe_latency(&model->request_time, moment - request.arrived);
+    if (request.arrived <= started && started <= moment)
+      observe_latency(&model->queue_time, started - request.arrived);
+  }
+}
+
+void on_request_report(Instance *handle, Request *reported, bool success, struct timestamps times) {
+  uint64_t arrived = take_arrival(reported);
+  struct binding *binding = binding_find(handle);
+  if (!binding) return;
+  struct request request = measure(reported, binding->batches);
+  request.arrived = arrived;
+  request.failed = !success;
+  // PyTorch's PT2 runtime passes the last three in the wrong order.
+  request.ended = later(times.ended, later(times.compute_started, times.compute_ended));
+
+  // Requests that no batch report followed were no execution, here as in Triton's statistics.
+  if (batch.binding == binding && batch.started == times.started) write_last_request(false);
+  else batch = (struct batch){.binding = binding, .started = times.started};
+  batch.is_warmup = !arrived && take_warmup_request(binding);
+  batch.any_failed |= request.failed;
+  batch.requests++;
+  batch.rows += request.rows;
+  batch.input_bytes += request.input_bytes;
+  batch.last = request;
+  if (!batch.is_warmup) count_client_request(binding, request, times.started);
+}
+
+static void note_execution(struct noted_execution *noted, struct timestamps times) {
+  if (times.compute_started < times.started || times.compute_ended < times.compute_started ||
+      times.ended < times.compute_ended)
+    times = (struct timestamps){times.started, times.started, times.ended, times.ended};
+  put(&noted->rows, saturated(batch.rows));
+  put(&noted->started, times.started);
+  put(&noted->input_seconds, (times.compute_started - times.started) * 1e-9);
+  put(&noted->infer_seconds, (times.compute_ended - times.compute_started) * 1e-9);
+  put(&noted->output_seconds, (times.ended - times.compute_ended) * 1e-9);
+  publish(&noted->generation, batch.binding->generation);
+}
+
+static bool is_new_size(struct binding *binding, unsigned bucket) {
+  uint32_t bit = UINT32_C(1) << bucket;
+  return !(binding->size_buckets_seen & bit) &&
+         !(atomic_fetch_or(&binding->size_buckets_seen, bit) & bit);
+}
+
+static void note_if_first(struct binding *binding, unsigned bucket, struct timestamps times) {
+  struct instance_slot *slot = binding->instance->slot;
+  if (is_new_size(binding, bucket)) note_execution(&slot->first_at_size[bucket], times);
+  if (binding->executions_noted >= FIRST_EXECUTIONS) return;
+  uint32_t index = binding->executions_noted++;
+  if (index < FIRST_EXECUTIONS) note_execution(&slot->first[index], times);
+}
+
+static void count_execution(struct binding *binding, struct timestamps times) {
+  struct instance_slot *slot = binding->instance->slot;
+  unsigned bucket = size_bucket(batch.rows);
+  if (batch.is_warmup) {
+    add(&slot->warmup_executions, 1);
+    atomic_fetch_or(&binding->size_buckets_seen, UINT32_C(1) << bucket);
+    return;
+  }
+  uint64_t time = times.started && times.started <= times.ended ? times.ended - times.started : 0;
+  add(&slot->costs[bucket].executions, 1);
+  add(&slot->costs[bucket].rows, batch.rows);
+  add(&slot->costs[bucket].time, time);
+  add(&slot->costs[bucket].input_bytes, batch.input_bytes);
+  add(&slot->request_counts[size_bucket(batch.requests)], 1);
+  add(&slot->requests, batch.requests);
+  add(&slot->time_counts[execution_bucket(time)], 1);
+  if (time && !batch.any_failed && binding->copy == binding->model->serving && copy_of(binding))
+    note_if_first(binding, bucket, times);
+  write_last_request(true);
+}
+
+// FIL reports no request of a failed execution, and gives their number as the batch size.
+static struct batch unreported_batch(struct binding *binding, uint64_t size, uint64_t started) {
+  struct copy *copy = copy_of(binding);
+  return (struct batch){
+      .binding = binding,
+      .started = started,
+      .requests = size,
+      .rows = size,
+      .is_warmup = copy && copy->warmup_requests_due > 0,
+      .any_failed = true,
+      .last.failed = true,
+  };
+}
+
+void on_batch_report(Instance *handle, uint64_t reported_size, struct timestamps times) {
+  struct binding *binding = binding_find(handle);
+  if (!binding || !binding->instance) add(&file->header.untracked_executions, 1);
+  if (!binding) return;
+  // Not a test for equality: FIL reads the clock once for the batch, and again for its requests.
+  if (batch.binding != binding || batch.started < times.started)
+    batch = unreported_batch(binding, reported_size, times.started);
+
+  if (copy_of(binding)) add(&binding->model->slot->copies[binding->copy].reports, 1);
+  if (binding->instance) count_execution(binding, times);
+  if (batch.is_warmup)
+    on_warmup_execution(binding, (int64_t)batch.requests, batch.any_failed, times.started,
+                        times.ended);
+  batch.binding = NULL;
+}

@@ -1,0 +1,299 @@
+#include "loads.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "clock.h"
+#include "events.h"
+
+static struct load_call *load_calls;
+static atomic_int copies_loading;
+
+// What this thread is in the middle of setting up: a model, or one of its instances.
+static _Thread_local struct setup {
+  Model *model;
+  Instance *instance;
+} setup;
+static _Thread_local Model *state_last_read;
+// An error that a backend's thread gave to the core while something loaded, as in a response.
+static _Thread_local char error_sent[192];
+
+struct load {
+  struct model *model;  // NULL if it found no slot
+  struct copy *copy;    // NULL if the tap knows of none
+};
+
+static void note(const struct model *model, struct event event) {
+  event.model = model->name;
+  event.version = model->version;
+  write_event(event);
+}
+
+static struct load_call *call_for(const char *name) {
+  struct load_call *call = load_calls;
+  while (call && strcmp(call->name, name)) call = call->next;
+  return call;
+}
+
+static void set_state(struct copy *copy, enum copy_state state) {
+  copies_loading += (state == LOADING) - (copy->state == LOADING);
+  copy->state = state;
+}
+
+static bool is_loading(struct load load) { return load.copy && load.copy->state == LOADING; }
+
+static struct load find_load(Model *handle) {
+  const char *name;
+  uint64_t version;
+  struct load load = {0};
+  if (succeeded(triton.ModelName(handle, &name)) &&
+      succeeded(triton.ModelVersion(handle, &version)))
+    load.model = model_claim(name, (int64_t)version);
+  for (int index = 0; load.model && index < 2; index++)
+    if (load.model->copies[index].handle == handle) load.copy = &load.model->copies[index];
+  return load;
+}
+
+static void serve(struct model *model, const struct copy *copy) {
+  model->serving = (int)(copy - model->copies);
+  put(&model->slot->serving_copy, (uint64_t)model->serving);
+  put(&model->slot->loaded, true);
+  add(&model->slot->loads, 1);
+}
+
+static void discard(struct copy *copy) {
+  copy->handle = NULL;
+  set_state(copy, GONE);
+}
+
+static struct load begin(Model *handle) {
+  struct load load = find_load(handle);
+  struct model *model = load.model;
+  if (!model) return load;
+  if (load.copy) discard(load.copy);  // its address has been used again
+
+  int index = !model->serving;
+  struct copy *copy = &model->copies[index];
+  copy->handle = handle;
+  copy->generation = ++model->generations;
+  copy->warmup_requests_due = copy->instances_expected = copy->instances_ready = 0;
+  set_state(copy, LOADING);
+  put(&model->slot->copies[index].generation, copy->generation);
+  put(&model->slot->copies[index].reports, 0);
+
+  // Not noted at the call itself, which loads nothing if the model has not changed.
+  struct load_call *call = call_for(model->name);
+  if (call) {
+    note(model, (struct event){LOAD_QUEUED, .at = call->began});
+    call->announced = true;
+  }
+  note(model, (struct event){.step = MODEL_SETUP_BEGAN});
+  return (struct load){model, copy};
+}
+
+static void finish_if_complete(struct load load) {
+  struct copy *copy = load.copy;
+  if (copy->instances_ready != copy->instances_expected || copy->warmup_requests_due > 0) return;
+  set_state(copy, READY);
+  serve(load.model, copy);
+  note(load.model, (struct event){.step = LOADED});
+}
+
+static void fail(struct load load, const char *reason) {
+  set_state(load.copy, FAILED);
+  struct load_call *call = call_for(load.model->name);
+  if (call && !reason) return;  // the call is about to return one
+  if (call) call->failure_reported = true;
+  note(load.model, (struct event){LOAD_FAILED, .detail = reason});
+}
+
+static void note_instance(struct load load, enum step step, Instance *handle) {
+  const char *name;
+  if (succeeded(triton.ModelInstanceName(handle, &name)))
+    note(load.model, (struct event){step, .instance = name});
+}
+
+static void end_instance_setup(void) {
+  struct load load = find_load(setup.model);
+  if (is_loading(load)) {
+    note_instance(load, INSTANCE_SETUP_ENDED, setup.instance);
+    load.copy->instances_ready++;
+    finish_if_complete(load);
+  }
+  setup = (struct setup){0};
+}
+
+static void finalize(struct load load) {
+  if (!load.copy) return;
+  if (is_loading(load)) fail(load, NULL);
+  discard(load.copy);
+  struct model *model = load.model;
+  if (load.copy != &model->copies[model->serving]) return;
+  struct copy *other = &model->copies[!model->serving];
+  if (other->state == READY) {
+    serve(model, other);  // Triton dropped a reload at the last moment, and kept the old copy
+  } else {
+    put(&model->slot->loaded, false);
+    note(model, (struct event){.step = UNLOADED});
+  }
+}
+
+void on_load_call(struct load_call *call, const char *name) {
+  pthread_mutex_lock(&models_lock);
+  *call = (struct load_call){name, now(), .next = load_calls};
+  load_calls = call;
+  pthread_mutex_unlock(&models_lock);
+}
+
+void on_load_return(struct load_call *call, Error *error) {
+  const char *reason = error ? triton.ErrorMessage(error) : NULL;
+  pthread_mutex_lock(&models_lock);
+  struct load_call **link = &load_calls;
+  while (*link != call) link = &(*link)->next;
+  *link = call->next;
+  if (error && !call->announced)
+    write_event((struct event){LOAD_QUEUED, call->began, call->name, .version = ANY_VERSION});
+  if (error && !call->failure_reported)
+    write_event((struct event){LOAD_FAILED, 0, call->name, ANY_VERSION, .detail = reason});
+  pthread_mutex_unlock(&models_lock);
+}
+
+// A backend starts on a model by reading its config, and ends by setting its state.
+void on_config_read(Model *handle) {
+  void *state;
+  if (setup.model == handle || !succeeded(triton.ModelState(handle, &state)) || state) return;
+  setup = (struct setup){handle, NULL};
+  pthread_mutex_lock(&models_lock);
+  begin(handle);
+  pthread_mutex_unlock(&models_lock);
+}
+
+void on_model_state_set(Model *handle) {
+  on_config_read(handle);  // for a backend that did not
+  setup = (struct setup){0};
+}
+
+// It starts on an instance by reading its name.
+void on_instance_name_read(Instance *handle, const char *name) {
+  void *state;
+  Model *model;
+  if (setup.instance == handle || !succeeded(triton.ModelInstanceState(handle, &state)) || state ||
+      !succeeded(triton.ModelInstanceModel(handle, &model)))
+    return;
+  setup = (struct setup){model, handle};
+  pthread_mutex_lock(&models_lock);
+  binding_forget(handle);
+  struct load load = find_load(model);
+  if (is_loading(load)) note(load.model, (struct event){INSTANCE_SETUP_BEGAN, .instance = name});
+  pthread_mutex_unlock(&models_lock);
+}
+
+static void bind_instance(Instance *handle, struct load load, struct config config) {
+  load.copy->instances_expected = config.instances;
+  struct binding *binding = binding_claim(handle);
+  if (!binding) return;
+  *binding = (struct binding){
+      .model = load.model,
+      .instance = instance_claim(load.model, handle),
+      .copy = (int)(load.copy - load.model->copies),
+      .generation = load.copy->generation,
+      .batches = config.batches,
+      .added_later = load.copy->state == READY,
+      .warmup_requests = config.warmup_requests,
+  };
+  if (!binding->added_later) load.copy->warmup_requests_due += config.warmup_requests;
+}
+
+void on_instance_state_set(Instance *handle) {
+  Model *model;
+  if (!succeeded(triton.ModelInstanceModel(handle, &model))) return;
+  struct config config = read_config(model);
+  bool passive;
+  if (triton.ModelInstanceIsPassive && succeeded(triton.ModelInstanceIsPassive(handle, &passive)) &&
+      passive)
+    config.warmup_requests = 0;
+
+  setup = (struct setup){model, handle};
+  pthread_mutex_lock(&models_lock);
+  binding_forget(handle);
+  struct load load = find_load(model);
+  if (!load.copy) load = begin(model);
+  if (load.copy) bind_instance(handle, load, config);
+  if (!config.is_python) end_instance_setup();
+  pthread_mutex_unlock(&models_lock);
+}
+
+void on_model_state_read(Model *handle) { state_last_read = handle; }
+
+// Backends hand over their verbose messages even when Triton will not print them.
+void on_log_message(const char *message) {
+  static const char instance_ready[] =
+      "TRITONBACKEND_ModelInstanceInitialize: instance initialization successful";
+  static const char finalizing[] = "TRITONBACKEND_ModelFinalize";
+  Model *model = state_last_read;
+  state_last_read = NULL;  // only a pointer from just before the message is known to be alive
+  if (setup.instance && !strncmp(message, instance_ready, sizeof instance_ready - 1)) {
+    pthread_mutex_lock(&models_lock);
+    end_instance_setup();
+    pthread_mutex_unlock(&models_lock);
+  } else if (model && !strncmp(message, finalizing, sizeof finalizing - 1)) {
+    pthread_mutex_lock(&models_lock);
+    finalize(find_load(model));
+    pthread_mutex_unlock(&models_lock);
+  }
+}
+
+// Backends read errors that they recover from. The core reads the one that a backend returns.
+void on_error_read(const char *message, const void *reader) {
+  if (!(setup.model || copies_loading) || !triton_core_holds(reader)) return;
+  if (!setup.model) {
+    snprintf(error_sent, sizeof error_sent, "warm-up failed: %s", message);
+    return;
+  }
+  pthread_mutex_lock(&models_lock);
+  struct load load = find_load(setup.model);
+  if (is_loading(load)) fail(load, message);
+  pthread_mutex_unlock(&models_lock);
+  setup = (struct setup){0};
+}
+
+// The config says how many requests warm-up sends, and an instance gets no others before those.
+bool take_warmup_request(struct binding *binding) {
+  if (binding->added_later) {
+    if (binding->warmup_requests_seen >= binding->warmup_requests) return false;
+  } else {
+    struct copy *copy = copy_of(binding);
+    if (!copy || copy->warmup_requests_due <= 0) return false;
+    copy->warmup_requests_due--;
+  }
+  binding->warmup_requests_seen++;
+  return true;
+}
+
+void on_warmup_execution(struct binding *binding, int64_t requests, bool failed, uint64_t started,
+                         uint64_t ended) {
+  const char *name = binding->instance ? binding->instance->name : NULL;
+  pthread_mutex_lock(&models_lock);
+  struct load load = {binding->model, copy_of(binding)};
+  if (is_loading(load)) {
+    int64_t seen = binding->warmup_requests_seen;
+    if (seen == requests) note(load.model, (struct event){WARMUP_BEGAN, started, .instance = name});
+    if (seen == binding->warmup_requests || load.copy->warmup_requests_due <= 0)
+      note(load.model, (struct event){WARMUP_ENDED, ended, .instance = name});
+    if (failed || *error_sent) fail(load, *error_sent ? error_sent : "warm-up failed");
+    else finish_if_complete(load);
+  }
+  pthread_mutex_unlock(&models_lock);
+}
+
+// A client's request proves that a load ended, though not when, if the tap missed its last step.
+void on_client_request(struct binding *binding) {
+  struct copy *copy = copy_of(binding);
+  if (!copy || copy->state == READY || pthread_mutex_trylock(&models_lock)) return;
+  if (copy_of(binding) && (copy->state == LOADING || copy->state == FAILED)) {
+    copy->warmup_requests_due = 0;
+    set_state(copy, READY);
+    serve(binding->model, copy);
+  }
+  pthread_mutex_unlock(&models_lock);
+}

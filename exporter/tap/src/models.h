@@ -1,0 +1,71 @@
+// The tap's private view of Triton's models and instances, and their slots in the file.
+#pragma once
+
+#include <pthread.h>
+
+#include "config.h"
+#include "layout.h"
+#include "triton.h"
+
+// Taken while models load and unload. A client's request only ever tries it.
+extern pthread_mutex_t models_lock;
+
+enum copy_state { GONE, LOADING, FAILED, READY };
+
+// One load of a model. A reload builds a second copy while the first one serves.
+struct copy {
+  Model *handle;
+  _Atomic uint32_t generation;  // counts the model's loads, failed ones too
+  _Atomic enum copy_state state;
+  int64_t instances_expected, instances_ready;
+  // Kept for the whole copy, because TensorRT may run one instance's warm-up on another.
+  _Atomic int64_t warmup_requests_due;
+};
+
+struct instance {
+  struct instance_slot *slot;
+  struct instance *next;  // of the same model
+  int kind;
+  int32_t device;
+  char name[NAME_BYTES];
+};
+
+// One version of a model.
+struct model {
+  struct model_slot *slot;
+  int64_t version;
+  atomic_bool is_ensemble;
+  word checked_in_epoch, latest_in_epoch;  // see model_for_request
+  uint32_t generations;
+  _Atomic int serving;
+  struct copy copies[2];
+  struct instance *instances;
+  char name[NAME_BYTES];
+};
+
+// What an instance pointer of Triton's stands for.
+struct binding {
+  struct model *model;
+  struct instance *instance;  // NULL if it found no slot
+  int copy;
+  uint32_t generation;
+  bool batches;
+  bool added_later;  // by a config update, to a copy that already serves
+  int64_t warmup_requests;
+  _Atomic int64_t warmup_requests_seen;
+  _Atomic uint32_t executions_noted, size_buckets_seen;
+};
+
+// These take no lock.
+struct binding *binding_find(const Instance *handle);
+struct copy *copy_of(const struct binding *binding);  // NULL once a later load has its place
+
+// Takes the lock only for a model's first request after the repository may have changed.
+struct model *model_for_request(Server *server, const char *name, int64_t version);
+void repository_may_have_changed(void);
+
+// For these the caller holds the lock. Each gives NULL when there is no room.
+struct model *model_claim(const char *name, int64_t version);
+struct instance *instance_claim(struct model *model, Instance *handle);
+struct binding *binding_claim(const Instance *handle);
+void binding_forget(const Instance *handle);
