@@ -159,9 +159,11 @@ def _sources(snapshot: Snapshot) -> Iterator[_Block]:
 
 def _result(snapshot: Snapshot) -> Iterator[_Block]:
     found = problems(snapshot)
-    yield _line(1, f"Needs attention: {'; '.join(found)}." if found else "No problem found.")
+    yield _line(1, f"Needs attention: {'; '.join(found)}." if found else "No error found.")
     if snapshot.verdict.state in (PodState.STARTING, PodState.WARMING, PodState.UNSCORED):
         yield _line(1, "The pod's speed has not been judged.")
+    if snapshot.verdict.state is PodState.SUSPECT:
+        yield _line(1, "The pod may be slow. Run this again in a few minutes.")
     if snapshot.verdict.state in (PodState.SLOW, PodState.STALLED):
         yield _line(1, "Deleting the pod loses this evidence. `doctor --bundle FILE` saves it.")
 
