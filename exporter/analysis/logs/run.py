@@ -123,9 +123,9 @@ class Run:
         name = unescape(name)
         if model := self._model(name):
             model.warmups_due += 1
-            if model.loading and instance not in model.warming:
-                if self._note(StartupEvent(at, Step.WARMUP_BEGAN, name, "", unescape(instance))):
-                    model.warming.add(instance)
+            event = StartupEvent(at, Step.WARMUP_BEGAN, name, "", unescape(instance))
+            if model.loading and instance not in model.warming and self._note(event):
+                model.warming.add(instance)
 
     def _load_queued(self, at: float, name: str, version: str) -> None:
         name = _bare(name)

@@ -25,7 +25,7 @@ LIKELY_CAUSES = {
     "warmup": "Likely compilation or tuning for each warm-up shape. With ONNX and the TensorRT "
     "accelerator, each new shape can build an engine: turn the engine cache on.",
 }
-_TORCHSCRIPT_FIX = (
+TORCHSCRIPT_FIX = (
     "TorchScript optimises again for each new shape. Where shapes vary, add "
     'parameters { key: "DISABLE_OPTIMIZED_EXECUTION" value { string_value: "true" } }.'
 )
@@ -135,5 +135,5 @@ def _cold_start(
     else:
         fix = f"Add model_warmup at {at},{count}, so that loading pays this cost and no client."
     if config and config.backend.startswith("pytorch"):
-        fix += f" {_TORCHSCRIPT_FIX}"
+        fix += f" {TORCHSCRIPT_FIX}"
     return Finding("cold_start", Severity.WARNING, model, message, fix)

@@ -49,7 +49,8 @@ class Load:
         """`origin` is the moment that offsets count from."""
         began = self.queued_at if self.waiting else self.began_at
         ended = now if self.outcome == "loading" else self.ended_at
-        seconds, offset, phases = None, None, ()
+        seconds = offset = None
+        phases: tuple[Phase, ...] = ()
         if began is not None and ended is not None:
             seconds = max(ended - began, 0.0)
         if began is not None and ended is not None and origin is not None:

@@ -1,0 +1,73 @@
+"""The analysis as text. Nothing from a log is ever read as markup."""
+
+from collections.abc import Iterable
+
+import rich.table
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.text import Text
+
+from exporter.analysis.findings import Finding
+from exporter.analysis.logs.compare import Analysis
+from exporter.cli.analyze_report import tables
+from exporter.text import printable
+
+MAX_ROWS = 50
+_PIPED_WIDTH = 100
+_COLOURS = {"error": "red", "warning": "yellow", "info": "cyan"}
+
+
+def print_analysis(analysis: Analysis) -> None:
+    console = Console(highlight=False)
+    if not console.is_terminal:
+        console.width = _PIPED_WIDTH
+    # Where the terminal has no µ, a question mark is better than a crash.
+    if reconfigure := getattr(console.file, "reconfigure", None):
+        reconfigure(errors="replace")
+    if len(analysis.runs) > 1:
+        _table(console, tables.runs_table(analysis))
+    if analysis.comparison:
+        console.print(Text("Load times, worst regression first", "bold"), end="\n\n")
+        _table(console, tables.comparison_table(analysis))
+        _findings(console, analysis.findings)
+    said: set[str] = set()
+    for number, run in enumerate(analysis.runs, 1):
+        console.print(Text(printable(tables.run_title(number, run)), "bold"))
+        console.print(Text(tables.startup_sentence(run)), end="\n\n")
+        _table(console, tables.loads_table(run))
+        _table(console, tables.instances_table(run))
+        _findings(console, run.findings)
+        _notes(console, [note for note in run.notes if note not in said])
+        said.update(run.notes)
+    _notes(console, analysis.notes)
+
+
+def _table(console: Console, table: tables.Table) -> None:
+    if not table.rows:
+        return
+    grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, heading in enumerate(table.headings):
+        grid.add_column(
+            heading, justify="left" if index < table.text_columns else "right", overflow="fold"
+        )
+    for row in table.rows[:MAX_ROWS]:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
+    console.print(grid)
+    if len(table.rows) > MAX_ROWS:
+        console.print(f"and {len(table.rows) - MAX_ROWS:,} more; --json and --html have them all")
+    console.print()
+
+
+def _findings(console: Console, findings: Iterable[Finding]) -> None:
+    for finding in findings:
+        heading = f" {finding.code} {printable(finding.model)}"
+        console.print(Text.assemble((finding.severity, _COLOURS[finding.severity]), heading))
+        for paragraph in (finding.message, finding.fix):
+            console.print(Padding.indent(Text(printable(paragraph)), 2))
+        console.print()
+
+
+def _notes(console: Console, notes: Iterable[str]) -> None:
+    for note in notes:
+        console.print(Text(f"Note: {printable(note)}", "dim"), end="\n\n")
