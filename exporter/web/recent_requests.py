@@ -2,7 +2,7 @@
 
 The reply is {"instances": [[name, device], ...], "requests": [row, ...]}. A row is [arrived,
 started, ended, instance, rows, input bytes]: times in microseconds from the first start, a null
-arrival for an ensemble's step, and the instance as an index. Nothing of a request's content is here.
+arrival for an ensemble's step, and the instance as an index. No tensor data is here.
 """
 
 import asyncio

@@ -25,7 +25,7 @@ def preferred_size_invalid(config: ConfigMessage, _: Traffic | None) -> Problem 
     fixed.dynamic_batching.preferred_batch_size[:] = sorted(set(preferred) - set(invalid))
     return Problem(
         Severity.ERROR,
-        f"The model will fail to load: preferred_batch_size {listed(invalid)} is not between 1 "
+        f"The model will not load: preferred_batch_size {listed(invalid)} is not between 1 "
         f"and max_batch_size, which is {config.max_batch_size}.",
         fixes.replace(fixed, ["dynamic_batching"]),
     )

@@ -1,5 +1,6 @@
 """Fixes to paste: one line that says where, and then config.pbtxt text."""
 
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -33,7 +34,9 @@ def copy_of(config: ConfigMessage) -> ConfigMessage:
 
 def quoted(text: str) -> str:
     """A config string in which invisible characters show."""
-    return f'"{text_encoding.CEscape(text, as_utf8=text.isprintable())}"'
+    if text.isprintable():
+        return json.dumps(text, ensure_ascii=False)
+    return f'"{text_encoding.CEscape(text.encode(), as_utf8=False)}"'
 
 
 def _lines(part: ConfigMessage, name: str) -> list[str]:

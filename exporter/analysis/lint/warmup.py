@@ -19,7 +19,7 @@ _DEFERRING_BACKENDS = ("pytorch", "onnxruntime", "tensorflow")
 def no_warmup(config: ConfigMessage, traffic: Traffic | None) -> Problem | None:
     if config.model_warmup or schedules_itself(config):
         return None
-    sizes = _sizes_to_cover(config, traffic, warmed=[])
+    sizes = _sizes_to_cover(config, traffic, warmed=[]) or [1]
     return Problem(
         Severity.WARNING if backend(config) in _DEFERRING_BACKENDS else Severity.INFO,
         "There is no model_warmup, so after each load the first client requests on every "
@@ -57,7 +57,7 @@ def warmup_invalid(config: ConfigMessage, _: Traffic | None) -> Problem | None:
         _repair(config, sample)
     return Problem(
         Severity.ERROR,
-        f"The model will fail to load: warm-up sample {listed(faults)}.",
+        f"The model will not load: warm-up sample {listed(faults)}.",
         fixes.replace(fixed, ["model_warmup"], _placeholder_advice(config)),
     )
 

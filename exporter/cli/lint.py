@@ -1,0 +1,112 @@
+"""`triton-exporter lint`: checks model configs without a server."""
+
+import argparse
+import json
+import textwrap
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from exporter.analysis.findings import Finding, Severity
+from exporter.analysis.lint import CODES, lint_config
+from exporter.errors import UsageError
+from exporter.sources.config_files import ConfigFile, FileCode, find_configs, read_config
+from exporter.text import printable
+
+_STYLES = {Severity.ERROR: "bold red", Severity.WARNING: "bold yellow", Severity.INFO: "cyan"}
+
+
+@dataclass(frozen=True, slots=True)
+class LocatedFinding(Finding):
+    file: str = ""
+    line: int | None = None
+    column: int | None = None
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="CONFIG_OR_REPOSITORY",
+        help="a config.pbtxt or JSON config, a model's folder, a repository, or - for stdin",
+    )
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
+    parser.add_argument(
+        "--ignore", action="append", default=[], metavar="CODE", help="leave out these findings"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    ignored = _ignored_codes(arguments.ignore)
+    paths = dict.fromkeys(config for path in arguments.paths for config in find_configs(path))
+    findings = [
+        finding
+        for path in paths
+        for finding in _check(read_config(path))
+        if finding.code not in ignored
+    ]
+    if arguments.json:
+        report = {"configs": len(paths), "findings": [asdict(finding) for finding in findings]}
+        print(json.dumps(report, indent=2))
+    else:
+        _show(findings, len(paths))
+    failing = {Severity.ERROR, Severity.WARNING} if arguments.strict else {Severity.ERROR}
+    return int(any(finding.severity in failing for finding in findings))
+
+
+def _ignored_codes(values: Sequence[str]) -> set[str]:
+    codes = {code.strip() for value in values for code in value.split(",")}
+    known = [*FileCode, *CODES]
+    if strange := codes - set(known):
+        raise UsageError(f"bad --ignore {min(strange)!r}: the codes are {', '.join(known)}")
+    return codes
+
+
+def _check(config: ConfigFile) -> list[LocatedFinding]:
+    file = str(config.path)
+    findings = []
+    for code, message, fix, position, severity in config.problems:
+        line, column = position or (None, None)
+        if code is FileCode.SYNTAX_ERROR and position:
+            message = f"Line {line}, column {column}: {message}"
+        findings.append(
+            LocatedFinding(code, severity, config.model, message, fix, file, line, column)
+        )
+    if config.message is not None:
+        findings += [
+            LocatedFinding(**asdict(each), file=file) for each in lint_config(config.message)
+        ]
+    return sorted(findings, key=lambda finding: list(Severity).index(finding.severity))
+
+
+def _show(findings: Sequence[LocatedFinding], configs: int) -> None:
+    console = Console(soft_wrap=True)
+
+    def paragraph(text: str) -> Text:
+        width = min(console.width, 100)
+        return Text(textwrap.indent(textwrap.fill(printable(text), width - 2), "  "))
+
+    for finding in findings:
+        severity = (f"{finding.severity} {finding.code}", _STYLES[finding.severity])
+        console.print(Text.assemble((printable(finding.place), "bold"), ": ", severity))
+        advice, *snippet = finding.fix.split("\n")
+        console.print(paragraph(finding.message))
+        console.print(paragraph(f"Fix: {advice}"))
+        for line in snippet:
+            console.print(Text(f"    {printable(line)}", "green"))
+        console.print()
+    counts = Counter(finding.severity for finding in findings)
+    tally = ", ".join(f"{counts[each]} {each}" for each in Severity if counts[each])
+    console.print(
+        Text(f"Checked {configs} config{'s' * (configs != 1)}: {tally or 'no findings'}.")
+    )
