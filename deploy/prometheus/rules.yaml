@@ -263,7 +263,7 @@ groups:
 
       - alert: TritonModelLoadStuck
         expr: |
-          triton_model_loading_seconds > 20 * 60
+          triton_model_loading_seconds > 15 * 60
           unless on (namespace, job, instance, pod) triton_pod_state{state="down"} == 1
         for: 1m
         labels:
