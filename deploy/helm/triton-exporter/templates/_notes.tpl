@@ -1,0 +1,53 @@
+{{/* For a chart's NOTES.txt: {{ include "triton-exporter.notes" $ }} */}}
+{{- define "triton-exporter.notes" -}}
+{{- $context := dict }}
+{{- $_ := include "triton-exporter.context" (dict "root" . "into" $context) }}
+{{- with $context }}
+{{- if .Values.enabled }}
+{{- $kubectl := printf "kubectl -n %s" .Release.Namespace }}
+{{- if eq .Values.image.repository "triton-exporter" }}
+The exporter's image names no registry. Unless your nodes already hold it, the pods cannot start:
+build the Dockerfile, push it, and set the exporter's image.repository.
+{{ end }}
+Open a pod's status page:
+
+  POD=$({{ $kubectl }} get pods -l triton-exporter/service={{ .service }} -o name | head -n 1)
+  {{ $kubectl }} port-forward $POD {{ .Values.port }}
+  {{ .Values.access.tls.secret | empty | ternary "http" "https" }}://127.0.0.1:{{ .Values.port }}/
+{{- with .Values.access.token.secret }}
+
+The page asks for the token in the Secret {{ . }}.
+{{- end }}
+{{- if .Values.access.tls.requireClientCert }}
+
+The page asks for a client certificate.
+{{- end }}
+
+Check the set-up, and see what each missing source would add:
+
+  {{ $kubectl }} exec $POD -c triton-exporter -- triton-exporter doctor
+{{ if eq .Values.monitor.kind "none" }}
+Nothing scrapes the sidecars yet: set monitor.kind to PodMonitor, ServiceMonitor or PodMonitoring.
+{{- end }}
+{{- if eq .Values.rules.kind "none" }}
+This release installs no alerts: set rules.kind in one release.
+{{- end }}
+{{- if .Values.dashboards.enabled }}
+In Grafana, start at the Fleet dashboard.
+{{- else }}
+This release installs no dashboards: set dashboards.enabled in one release.
+{{- end }}
+{{- if eq .Values.gpu.preset "none" }}
+GPU clocks and throttling are not read: see gpu.preset.
+{{- else if .installsNode }}
+Namespace {{ .nodeNamespace }} must admit the privileged DaemonSet {{ .nodeName }}.
+Other releases can share it, with gpu.node.address={{ .nodeName }}.{{ .nodeNamespace }}.svc:{{ .Values.gpu.node.port }}
+{{- end }}
+{{- if .Values.tap.enabled }}
+The tap is on. To take it out of Triton, set tap.enabled=false.
+{{- else }}
+The tap is off, so batch sizes are per model. Try tap.enabled on a canary to see each instance's.
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,66 @@
+{{/* What the sidecar adds to a pod's spec. */}}
+{{- define "triton-exporter.sidecar" -}}
+{{- $access := include "triton-exporter.access" (list . "triton-exporter.sidecarSecrets") | fromYaml }}
+{{- $flags := merge (include "triton-exporter.sidecarFlags" . | fromYaml) $access.flags -}}
+{{ .Values.native | ternary "initContainers" "containers" }}:
+  # It has no probes: a sidecar that is unready or restarting takes Triton out of service.
+  - name: triton-exporter
+    {{- include "triton-exporter.image" . | nindent 4 }}
+    {{- if .Values.native }}
+    restartPolicy: Always
+    {{- end }}
+    args: [run]
+    ports:
+      - {name: triton-exporter, containerPort: {{ .Values.port }}, protocol: TCP}
+    env:
+      - name: TRITON_EXPORTER_POD
+        valueFrom: {fieldRef: {fieldPath: metadata.name}}
+      - name: TRITON_EXPORTER_NODE
+        valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+      {{- if not (hasKey .Values.settings "cohort") }}
+      {{- $hashLabels := dict "StatefulSet" "controller-revision-hash" "DaemonSet" "controller-revision-hash" "Rollout" "rollouts-pod-template-hash" }}
+      - name: TRITON_EXPORTER_COHORT
+        valueFrom:
+          fieldRef:
+            fieldPath: metadata.labels['{{ get $hashLabels .workload.kind | default "pod-template-hash" }}']
+      {{- end }}
+      {{- include "triton-exporter.variables" (mergeOverwrite $flags .Values.settings) | indent 6 }}
+      {{- if eq .Values.gpu.preset "toolkit" }}
+      {{- include "triton-exporter.toolkitVariables" . | nindent 6 }}
+      {{- end }}
+    {{- include "triton-exporter.guaranteed" .Values.resources | nindent 4 }}
+      {{- if eq .Values.gpu.preset "dra" }}
+      claims: {{ toJson .triton.resources.claims }}
+      {{- end }}
+    {{- include "triton-exporter.restricted" . | nindent 4 }}
+    volumeMounts:
+      - {name: triton-exporter-tmp, mountPath: /tmp}
+      {{- if .Values.tap.enabled }}
+      - {name: triton-exporter-tap, mountPath: {{ .tapDir }}, readOnly: true}
+      {{- end }}
+      {{- range concat ($access.volumeMounts | default list) .Values.volumeMounts }}
+      - {{ set . "readOnly" true | toJson }}
+      {{- end }}
+volumes:
+  # For evidence bundles. When full, memory refuses a write, whereas disk gets the pod evicted.
+  - name: triton-exporter-tmp
+    emptyDir: {medium: Memory, sizeLimit: 16Mi}
+  {{- range $access.volumes }}
+  - {{ toJson . }}
+  {{- end }}
+{{- end }}
+
+{{- define "triton-exporter.sidecarFlags" -}}
+listen: ":{{ .Values.port }}"
+peer-dns: {{ .peersHost }}
+{{- if .Values.tap.enabled }}
+tap-dir: {{ .tapDir }}
+{{- end }}
+{{- if eq .Values.gpu.preset "none" }}
+gpu: "off"
+{{- else if .installsNode }}
+gpu-node: {{ .nodeName }}.{{ .nodeNamespace }}.svc:{{ .Values.gpu.node.port }}
+{{- else if eq .Values.gpu.preset "node" }}
+gpu-node: {{ quote .Values.gpu.node.address }}
+{{- end }}
+{{- end }}

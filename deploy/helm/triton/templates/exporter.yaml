@@ -1,0 +1,1 @@
+{{ include "triton-exporter.objects" $ }}

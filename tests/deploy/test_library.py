@@ -1,0 +1,138 @@
+"""The library chart inside a chart that was written without it."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.deploy.tools import (
+    LIBRARY,
+    SIDECAR,
+    TAP,
+    RefusedError,
+    containers,
+    helm,
+    literals,
+    named,
+    one,
+    pod_of,
+    render,
+)
+
+pytestmark = pytest.mark.real
+
+TAP_ON = {"tap": {"enabled": True}}
+WRAPPER = """\
+{{ include "triton-exporter.inject" (dict "root" $ "template" "mine.workload") }}
+{{- define "mine.workload" }}
+{{ .Values.workload }}
+{{- end }}
+"""
+
+
+def workload(kind="Deployment", env=(), **pod):
+    triton = {"name": "server", "image": "triton", "env": list(env)}
+    template = {"spec": {"containers": [triton], **pod}}
+    spec = {"template": template, "progressDeadlineSeconds": 10_000_000}
+    return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "mine"}, "spec": spec}
+
+
+@pytest.fixture(scope="module")
+def inject(tmp_path_factory):
+    chart = tmp_path_factory.mktemp("mine")
+    library = {"name": "triton-exporter", "alias": "exporter", "version": "0.1.0"}
+    description = {"apiVersion": "v2", "name": "mine", "version": "1.0.0"}
+    (chart / "Chart.yaml").write_text(json.dumps({**description, "dependencies": [library]}))
+    (chart / "templates").mkdir()
+    (chart / "templates/workload.yaml").write_text(WRAPPER)
+    (chart / "templates/exporter.yaml").write_text('{{ include "triton-exporter.objects" $ }}')
+    helm("package", LIBRARY, f"--destination={chart / 'charts'}")
+
+    def rendered(original, exporter=None):
+        text = original if isinstance(original, str) else yaml.safe_dump(original)
+        return render(exporter, chart=chart, workload=text)
+
+    return rendered
+
+
+def test_what_the_pod_had_is_kept(inject):
+    original = workload(
+        env=[{"name": "FLAG", "value": "on"}, {"name": "ZIP", "value": "010"}],
+        initContainers=[{"name": "download", "image": "fetcher"}],
+        volumes=[{"name": "models", "emptyDir": {}}],
+        imagePullSecrets=[{"name": "mine"}],
+        runtimeClassName="nvidia-cdi",
+    )
+    exporter = {"image": {"pullSecrets": ["mine", "ours"]}, "gpu": {"preset": "toolkit"}}
+    result = one(inject(original, exporter), "Deployment")
+    pod = pod_of(result)
+    assert pod["containers"] == pod_of(original)["containers"]
+    assert [each["name"] for each in pod["initContainers"]] == ["download", SIDECAR]
+    assert pod["volumes"][0] == {"name": "models", "emptyDir": {}}
+    assert pod["imagePullSecrets"] == [{"name": "mine"}, {"name": "ours"}]
+    assert pod["runtimeClassName"] == "nvidia-cdi"
+    assert repr(result["spec"]["progressDeadlineSeconds"]) == "10000000"
+
+
+def test_turned_off_it_changes_and_adds_nothing(inject):
+    assert inject(workload(), {"enabled": False, **TAP_ON}) == [workload()]
+
+
+@pytest.mark.parametrize(
+    ("env", "inherited", "expected"),
+    [
+        ([], "", TAP),
+        ([{"name": "LD_PRELOAD"}], "", TAP),
+        ([{"name": "LD_PRELOAD", "value": "/a.so /b.so"}], "", f"/a.so /b.so:{TAP}"),
+        ([], "/image.so", f"/image.so:{TAP}"),
+    ],
+)
+def test_the_tap_is_added_to_an_existing_preload(inject, env, inherited, expected):
+    objects = inject(workload(env=env), {"tap": {"enabled": True, "inheritedPreload": inherited}})
+    triton = pod_of(one(objects, "Deployment"))["containers"][0]
+    assert named(triton["env"], "LD_PRELOAD")["value"] == expected
+
+
+def test_a_preload_from_a_config_map_is_kept(inject):
+    source = {"configMapKeyRef": {"name": "tuning", "key": "preload"}}
+    objects = inject(workload(env=[{"name": "LD_PRELOAD", "valueFrom": source}]), TAP_ON)
+    earlier, preload, _ = pod_of(one(objects, "Deployment"))["containers"][0]["env"]
+    assert earlier["valueFrom"] == source
+    assert preload == {"name": "LD_PRELOAD", "value": f"$({earlier['name']}):{TAP}"}
+
+
+def test_the_tap_goes_to_the_named_container_alone(inject):
+    original = workload()
+    pod_of(original)["containers"].insert(0, {"name": "proxy", "image": "proxy"})
+    pod = pod_of(one(inject(original, {"container": "server", **TAP_ON}), "Deployment"))
+    assert [literals(each).get("LD_PRELOAD") for each in pod["containers"]] == [None, TAP]
+
+
+def test_a_stateful_sets_cohort_is_its_revision(inject):
+    pod = pod_of(one(inject(workload("StatefulSet")), "StatefulSet"))
+    cohort = named(named(containers(pod), SIDECAR)["env"], "TRITON_EXPORTER_COHORT")
+    assert "controller-revision-hash" in cohort["valueFrom"]["fieldRef"]["fieldPath"]
+
+
+def test_the_user_can_be_left_to_the_platform(inject):
+    [sidecar] = pod_of(one(inject(workload(), {"runAsUser": None}), "Deployment"))["initContainers"]
+    assert sidecar["securityContext"]["runAsNonRoot"]
+    assert "runAsUser" not in sidecar["securityContext"]
+
+
+def test_a_leading_document_marker_is_fine(inject):
+    objects = inject("# Licence\n---\n" + yaml.safe_dump(workload()))
+    assert named(containers(pod_of(one(objects, "Deployment"))), SIDECAR)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (yaml.safe_dump_all([workload(), {"kind": "Service"}]), "holds several objects"),
+        (yaml.safe_dump(pod_of(workload())), "must hold a whole Deployment"),
+        ("kind: [", "is not valid YAML"),
+    ],
+)
+def test_a_template_that_is_not_one_workload_is_refused(inject, text, message):
+    with pytest.raises(RefusedError, match=message):
+        inject(text)
