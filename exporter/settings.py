@@ -65,6 +65,15 @@ def _readable(path: Path) -> Path:
     return path
 
 
+def _dns_name(text: str) -> str:
+    try:
+        if parse_address(text if ":" in text else f"{text}:1").host:
+            return text.strip()
+    except ValueError:
+        pass
+    raise ValueError("expected NAME or NAME:PORT, such as triton-peers.serving.svc")
+
+
 def _remote(address: Address) -> Address:
     return address if address.host else Address("127.0.0.1", address.port)
 
@@ -147,7 +156,7 @@ class Settings(ListenerSettings):
     peer: Annotated[tuple[RemoteEndpoint, ...], NoDecode, BeforeValidator(_split)] = Field(
         (), description="another sidecar to compare with; may be repeated"
     )
-    peer_dns: Name | None = Field(
+    peer_dns: Annotated[Name, AfterValidator(_dns_name)] | None = Field(
         None, description="name that resolves to the peers, with :PORT if not that of --listen"
     )
     peer_token_file: ReadableFile | None = Field(
@@ -173,6 +182,13 @@ class Settings(ListenerSettings):
         300, ge=0, description="how long an unloaded model's series stay"
     )
     passthrough: bool = Field(False, description="also serve Triton's own series")
+
+    @property
+    def peer_dns_address(self) -> Address | None:
+        name = self.peer_dns
+        if name is None:
+            return None
+        return parse_address(name) if ":" in name else Address(name, self.listen.port)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -24,6 +24,8 @@ _FILE_FLAGS = {
     "tls_key_file": "that certificate's key",
 }
 
+parse_snapshot = TypeAdapter(Snapshot).validate_json
+
 
 class ExporterUnreachableError(CommandError):
     """Nothing usable answered."""
@@ -98,7 +100,7 @@ class ExporterClient:
 
     def snapshot(self) -> Snapshot:
         try:
-            return TypeAdapter(Snapshot).validate_json(self.get("/status.json"))
+            return parse_snapshot(self.get("/status.json"))
         except ValidationError:
             raise ExporterUnreachableError(
                 f"{self.url} is not a triton-exporter that this release can read. "

@@ -37,6 +37,20 @@ class Histogram:
     def empty(cls, bounds: Sequence[float]) -> Self:
         return cls((0,) * (len(bounds) + 1), 0.0)
 
+    @classmethod
+    def of_sizes(cls, executions_by_size: Mapping[int, int]) -> Self:
+        counts = [0] * (len(SIZE_BOUNDS) + 1)
+        for size, executions in executions_by_size.items():
+            counts[size_bucket(size)] += executions
+        return cls(tuple(counts), sum(size * n for size, n in executions_by_size.items()))
+
+    @classmethod
+    def of_costs(cls, costs: "CostTable") -> Self:
+        counts = [0] * (len(SIZE_BOUNDS) + 1)
+        for bucket, cost in costs.items():
+            counts[bucket] = cost.executions
+        return cls(tuple(counts), sum(cost.rows for cost in costs.values()))
+
     @property
     def count(self) -> int:
         return sum(self.counts)
@@ -89,3 +103,9 @@ class BatchCost:
 
 # Keyed by size_bucket(rows). Buckets with no executions are left out.
 CostTable = Mapping[int, BatchCost]
+
+
+def add_costs(first: CostTable, second: CostTable) -> CostTable:
+    if not first:
+        return second
+    return {**first, **{b: first[b] + cost if b in first else cost for b, cost in second.items()}}

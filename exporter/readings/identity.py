@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+MAX_MODELS = 2048
+MAX_LABEL_LENGTH = 256
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class ModelKey:
@@ -9,6 +12,10 @@ class ModelKey:
     version: str
     # Set only under Triton's model namespacing, which only its metrics page reveals.
     namespace: str = ""
+
+    @property
+    def fits_in_labels(self) -> bool:
+        return max(map(len, (self.name, self.version, self.namespace))) <= MAX_LABEL_LENGTH
 
 
 @dataclass(frozen=True, slots=True, order=True)

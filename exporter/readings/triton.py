@@ -54,6 +54,8 @@ class MetricsReading:
     models: Mapping[ModelKey, ModelMetrics]
     gpus: tuple[TritonGpu, ...] = ()
     passthrough: str = ""  # the page, ready to serve again, where that was asked for
+    server_id: str | None = None  # differs between Triton processes, where that can be seen
+    dropped_models: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,3 +71,5 @@ class ApiReading:
     at: float  # when the statistics were asked for
     triton_version: str | None
     models: Mapping[ModelKey, ModelStatistics]  # the ready ones
+    server_id: str | None = None
+    dropped_models: int = 0

@@ -60,8 +60,10 @@ class HttpClient:
             raise HttpError("failed TLS" if tls else _describe(error), tls=tls) from None
 
     async def close(self) -> None:
-        if self._session:
-            await self._session.close()
+        """A later request connects afresh."""
+        session, self._session = self._session, None
+        if session:
+            await session.close()
 
 
 async def _read_capped(reply: aiohttp.ClientResponse, limit: int) -> bytes:
@@ -69,7 +71,7 @@ async def _read_capped(reply: aiohttp.ClientResponse, limit: int) -> bytes:
     async for chunk in reply.content.iter_any():
         body += chunk
         if max(len(body), reply.content_length or 0) > limit:
-            raise HttpError(f"sent more than the limit of {limit} bytes")
+            raise HttpError(f"sent more than the limit of {limit} bytes", status=reply.status)
     return bytes(body)
 
 

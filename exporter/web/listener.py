@@ -129,7 +129,7 @@ async def listen(
             accept, host or None, port, ssl=_tls(settings), backlog=MAX_CONNECTIONS
         )
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise CommandError(
             f"cannot listen on {settings.listen}: {reason}. Choose another address with --listen"
         ) from None

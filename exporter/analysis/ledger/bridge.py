@@ -1,0 +1,58 @@
+"""One running total that two sources count."""
+
+from collections.abc import Iterable, Sequence
+from operator import add
+
+from exporter.readings.distributions import Histogram
+
+Vector = Sequence[float]
+
+
+class Bridge:
+    """Follows the main source, and leans on the backup where the main one has a gap.
+
+    Each source's sum of increments is a lower bound on the truth. So is the larger of the two,
+    which is why switching between them neither falls nor counts anything twice.
+    """
+
+    __slots__ = ("_backup", "_main", "total")
+
+    def __init__(self, length: int) -> None:
+        self.total: Vector = (0,) * length
+        self._main = self._backup = self.total
+
+    def advance(self, main: Vector | None, backup: Vector | None, *, lean: bool) -> None:
+        """Takes each source's increment since its own last reading, or None where it has none."""
+        if backup is not None:
+            # What the main source had counted a round ago bounds the backup's total too.
+            self._backup = _larger(map(add, self._backup, backup), self._main)
+            if lean:
+                self.total = _larger(self.total, self._backup)
+        if main is not None:
+            self.total = self._main = _larger(self.total, map(add, self._main, main))
+            if backup is not None:
+                self._backup = tuple(map(min, self._backup, self.total))
+
+
+class HistogramBridge:
+    __slots__ = ("_bridge", "total")
+
+    def __init__(self, bounds: Sequence[float]) -> None:
+        self.total = Histogram.empty(bounds)
+        self._bridge = Bridge(len(self.total.counts) + 1)
+
+    def advance(self, main: Histogram | None, backup: Histogram | None) -> None:
+        """Leans on the backup whenever the main source has nothing to say."""
+        if main is None and backup is None:
+            return
+        self._bridge.advance(_flat(main), _flat(backup), lean=main is None)
+        *counts, total = self._bridge.total
+        self.total = Histogram(tuple(map(int, counts)), total)
+
+
+def _larger(first: Iterable[float], second: Iterable[float]) -> Vector:
+    return tuple(map(max, first, second))
+
+
+def _flat(histogram: Histogram | None) -> Vector | None:
+    return None if histogram is None else (*histogram.counts, histogram.total)

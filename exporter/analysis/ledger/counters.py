@@ -1,0 +1,141 @@
+"""One model's running totals, from the statistics API with the metrics page as its backup."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from exporter.analysis.ledger.bridge import Bridge, Vector
+from exporter.analysis.ledger.cursors import MetricsCursor, StatisticsCursor
+from exporter.analysis.ledger.increments import STAGES, Increment, expected_warmup, without_warmup
+from exporter.readings.config import ModelConfig
+from exporter.readings.triton import ModelMetrics, ModelStatistics
+
+UNKNOWN_REASON = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class TritonView:
+    """What this round's new readings say of one model."""
+
+    metrics: ModelMetrics | None = None
+    statistics: ModelStatistics | None = None
+    metrics_down: bool = False
+    statistics_down: bool = False
+    metrics_first: bool = True  # the page was read before the statistics
+    new_metrics_server: bool = False
+    new_api_server: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Counted:
+    clients: Increment
+    new_load: bool
+    from_statistics: bool
+    repeats: bool = False  # the backup has already reported part of it
+
+
+class ModelCounters:
+    def __init__(self) -> None:
+        self.metrics = MetricsCursor()
+        self.statistics = StatisticsCursor()
+        self.config: ModelConfig | None = None
+        self.failures: Counter[str] = Counter()
+        self.warmup_executions = 0
+        self.dropped_durations = 0
+        self._totals = Bridge(len(Increment().vector()))
+        self._stages_seen: set[str] = set()
+        self._leaning = False
+        self._reasons_have_gap = False
+        self.ever_read = False
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        """Requests, rows and executions."""
+        requests, rows, executions = map(int, self._totals.total[:3])
+        return requests, rows, executions
+
+    @property
+    def stage_seconds(self) -> dict[str, float]:
+        totals = zip(STAGES, self._totals.total[3:], strict=True)
+        unsound = self.dropped_durations > 0
+        return {stage: s for stage, s in totals if stage in self._stages_seen or not unsound}
+
+    def forget_load(self) -> None:
+        self.metrics.forget_load()
+        self.statistics.last = None
+
+    def advance(self, view: TritonView) -> Counted | None:
+        """The clients' traffic since the last round, or None where nothing new was read."""
+        backup, reasons = None, None
+        if view.metrics:
+            backup, reasons = self.metrics.advance(view.metrics, new_server=view.new_metrics_server)
+        main = self._read_statistics(view, backup)
+        self._count_failures(view, main, reasons)
+
+        if main:
+            new_load = self.statistics.began_afresh
+            counted = Counted(main, new_load, from_statistics=True, repeats=self._leaning)
+            # The page saw what the old copy did between the last poll and its end.
+            recover = new_load and self.ever_read and view.metrics_first
+            backup = self._clients_of(backup) if backup and new_load else backup
+        elif backup and view.statistics_down:
+            new_load, recover = self.metrics.began_afresh, True
+            backup = self._clients_of(backup) if new_load else backup
+            failures = sum(reasons.values()) if reasons else 0
+            counted = Counted(replace(backup, failures=failures), new_load, from_statistics=False)
+            if new_load:
+                self.statistics.last = None
+        else:
+            self._totals.advance(None, _vector(backup), lean=False)
+            return None
+
+        self._totals.advance(_vector(main), _vector(backup), lean=recover)
+        self._leaning = main is None
+        self.ever_read = True
+        self.warmup_executions += main.warmup_executions if main else 0
+        self.dropped_durations += counted.clients.dropped_durations
+        if counted.clients.requests:
+            self._stages_seen.update(counted.clients.seconds)
+        return counted
+
+    def _read_statistics(self, view: TritonView, gained: Increment | None) -> Increment | None:
+        if view.statistics is None:
+            return None
+        self.config = view.statistics.config or self.config
+        reloaded = (
+            gained is not None
+            and view.metrics_first
+            and self.statistics.hides_reload(view.statistics, self.metrics, gained)
+        )
+        return self.statistics.advance(
+            view.statistics, new_server=view.new_api_server, reloaded=reloaded
+        )
+
+    def _clients_of(self, gained: Increment) -> Increment:
+        instances = self.config.instance_count if self.config else 0
+        clients = without_warmup(gained, expected_warmup(self.config, instances))
+        return replace(clients, seconds={}) if clients.warmup_executions else clients
+
+    def _count_failures(
+        self, view: TritonView, main: Increment | None, reasons: dict[str, int] | None
+    ) -> None:
+        """Only the page gives reasons. While it cannot, the statistics give the count."""
+        gap = view.metrics_down or _frozen(view)
+        if main and (gap or self._reasons_have_gap):
+            self.failures[UNKNOWN_REASON] += main.failures
+            self._reasons_have_gap = gap or reasons is None
+        elif reasons is not None:
+            if not self._reasons_have_gap:
+                self.failures.update(reasons)
+            self._reasons_have_gap = False
+
+
+def _vector(gained: Increment | None) -> Vector | None:
+    return gained.vector() if gained else None
+
+
+def _frozen(view: TritonView) -> bool:
+    """counter_latencies=false holds every counter on the page at 0."""
+    if view.metrics is None or view.statistics is None:
+        return False
+    moving = any(map(any, view.metrics.counters.values())) or any(view.metrics.failures.values())
+    return not moving and any(view.statistics.counters)

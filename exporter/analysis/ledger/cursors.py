@@ -1,0 +1,99 @@
+"""Where one model's reading of each Triton source has got to."""
+
+from collections import Counter
+from dataclasses import replace
+
+from exporter.analysis.ledger.increments import (
+    Increment,
+    difference,
+    expected_warmup,
+    increment,
+    restarted,
+    statistics_restarted,
+    with_batches,
+    without_warmup,
+)
+from exporter.readings.triton import ModelMetrics, ModelStatistics, RawCounters
+
+_ZERO = RawCounters()
+_NO_STATISTICS = ModelStatistics(_ZERO, {})
+
+
+class MetricsCursor:
+    """The metrics page keeps counting through a reload, but in series that come and go."""
+
+    def __init__(self) -> None:
+        self._last = ModelMetrics({})
+        self.began_afresh = False
+        self.requests_before = 0  # what the page showed at the reading before the last
+
+    def advance(self, now: ModelMetrics, *, new_server: bool) -> tuple[Increment, dict[str, int]]:
+        """The traffic since the last reading, warm-up included, and the failures by reason."""
+        before, self._last = self._last, now
+        self.requests_before = sum(counters.requests for counters in before.counters.values())
+        fell = any(
+            restarted(counters, before.counters[gpu], new_server=new_server)
+            for gpu, counters in now.counters.items()
+            if gpu in before.counters
+        )
+        self.began_afresh = fell or not now.counters.keys() & before.counters.keys()
+        gains = [
+            counters if fell else difference(counters, before.counters.get(gpu, _ZERO))
+            for gpu, counters in now.counters.items()
+        ]
+        # Failure counters outlive an unload, so only a new process resets them.
+        old = before.failures
+        if (fell and new_server) or any(n < old.get(why, 0) for why, n in now.failures.items()):
+            old = {}
+        failures = {why: count - old.get(why, 0) for why, count in now.failures.items()}
+        return increment(RawCounters(*map(sum, zip(*gains, strict=True)))), failures
+
+    def forget_load(self) -> None:
+        self._last = replace(self._last, counters={})
+
+
+class StatisticsCursor:
+    """The statistics start afresh with each load, and the first of them hold its warm-up."""
+
+    def __init__(self) -> None:
+        self.last: ModelStatistics | None = None
+        self.began_afresh = False
+        self.client_sizes: Counter[int] = Counter()  # executions by size in this load
+
+    def advance(self, now: ModelStatistics, *, new_server: bool, reloaded: bool) -> Increment:
+        before, self.last = self.last, now
+        if now is before:
+            self.began_afresh = False
+            return increment(_ZERO)
+        if before is None or reloaded or statistics_restarted(now, before, new_server=new_server):
+            before = _NO_STATISTICS
+            self.client_sizes = Counter()
+        self.began_afresh = before is _NO_STATISTICS
+
+        warmup = expected_warmup(now.config, _new_instances(now, before))
+        counted = increment(difference(now.counters, before.counters))
+        counted = without_warmup(with_batches(counted, now.batches, before.batches, warmup), warmup)
+        if self.began_afresh and now.config is None:
+            counted = replace(counted, sizes={}, costs={})  # any of them may be warm-up
+        self.client_sizes.update(counted.sizes)
+        return counted
+
+    def hides_reload(self, now: ModelStatistics, metrics: MetricsCursor, gained: Increment) -> bool:
+        """True if all that the statistics hold came since the last poll, by the metrics page.
+
+        That gives away a reload whose counts have already overtaken the old ones.
+        """
+        return (
+            self.last is not None
+            and bool(self.client_sizes)
+            and not metrics.began_afresh
+            and metrics.requests_before >= self.last.counters.requests
+            and (gained.requests, gained.rows) == (now.counters.requests, now.counters.rows)
+        )
+
+
+def _new_instances(now: ModelStatistics, before: ModelStatistics) -> int:
+    """A config update can add instances, which warm up, without restarting the statistics."""
+    if now.config is None or (before.config is None and before is not _NO_STATISTICS):
+        return 0
+    return now.config.instance_count - (before.config.instance_count if before.config else 0)

@@ -1,0 +1,125 @@
+"""What Triton's counters gained between two readings, without warm-up or underflowed times."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from exporter.readings.config import ModelConfig
+from exporter.readings.distributions import BatchCost, CostTable, size_bucket
+from exporter.readings.triton import ModelStatistics, RawBatchCounters, RawCounters
+
+STAGES = ("queue", "input", "infer", "output", "other")
+# Triton subtracts timestamps unsigned and unchecked, and some backends pass them out of order.
+MAX_PLAUSIBLE_NS = 24 * 3600 * 10**9
+# A request's counters do not all move at once, so a reading can hold its time but not its count.
+_HALF_COUNTED_REQUESTS = 1
+# A new process shows in its counters unless it soon outruns the old one's, which must be small.
+_OUTRUNNABLE_REQUESTS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Increment:
+    requests: int = 0
+    failures: int = 0
+    rows: int = 0
+    executions: int = 0
+    seconds: Mapping[str, float] = field(default_factory=dict)  # request and STAGES, where sound
+    dropped_durations: int = 0
+    sizes: Mapping[int, int] = field(default_factory=dict)  # executions by exact batch size
+    costs: CostTable = field(default_factory=dict)  # those of them whose time is sound
+    warmup_executions: int = 0
+
+    def vector(self) -> tuple[float, ...]:
+        stages = (self.seconds.get(stage, 0.0) for stage in STAGES)
+        return self.requests, self.rows, self.executions, *stages
+
+
+def restarted(now: RawCounters, before: RawCounters, *, new_server: bool) -> bool:
+    """Whether `now` counts from zero again. Durations alone prove nothing: they can underflow."""
+    if now == before:
+        return False
+    if new_server and before.requests < _OUTRUNNABLE_REQUESTS:
+        return True
+    return any(a < b for a, b in zip(now[:4], before[:4], strict=True))
+
+
+def statistics_restarted(
+    now: ModelStatistics, before: ModelStatistics, *, new_server: bool
+) -> bool:
+    if restarted(now.counters, before.counters, new_server=new_server):
+        return True
+    # Other times for an equal count mean a new load too. So, rarely, does a reading that Triton
+    # tore, which must not make a long history count twice.
+    young = before.counters.requests < _OUTRUNNABLE_REQUESTS
+    for size, old in before.batches.items():
+        new = now.batches.get(size)
+        if new is None or new.executions < old.executions:
+            return True
+        if young and new.executions == old.executions and new.compute_ns != old.compute_ns:
+            return True
+    return False
+
+
+def difference(now: RawCounters, before: RawCounters) -> RawCounters:
+    return RawCounters(*((a - b) % 2**64 for a, b in zip(now, before, strict=True)))
+
+
+def increment(gained: RawCounters) -> Increment:
+    limit = MAX_PLAUSIBLE_NS * (gained.requests + _HALF_COUNTED_REQUESTS)
+    durations = dict(zip(("request", *STAGES[:4]), gained[4:], strict=True))
+    seconds = {name: ns / 1e9 for name, ns in durations.items() if ns < min(limit, 2**62)}
+    dropped = len(durations) - len(seconds)
+    if not dropped:
+        # An ensemble's steps can overlap, and then add up to more than the request.
+        seconds["other"] = max(gained.request_ns - sum(gained[5:]), 0) / 1e9
+    return Increment(*gained[:4], seconds, dropped)
+
+
+def with_batches(
+    counted: Increment,
+    now: Mapping[int, RawBatchCounters],
+    before: Mapping[int, RawBatchCounters],
+    untimed_sizes: Mapping[int, int],
+) -> Increment:
+    sizes: dict[int, int] = {}
+    costs: dict[int, BatchCost] = {}
+    dropped = counted.dropped_durations
+    for size, (executions, ns) in now.items():
+        if old := before.get(size):
+            executions, ns = executions - old.executions, ns - old.compute_ns
+        if executions <= 0:
+            continue
+        sizes[size] = executions
+        if not 0 <= ns < MAX_PLAUSIBLE_NS * executions:
+            dropped += 1
+        elif size > 0 and size not in untimed_sizes:
+            cost = BatchCost(executions, executions * size, ns / 1e9)
+            bucket = size_bucket(size)
+            costs[bucket] = costs[bucket] + cost if bucket in costs else cost
+    return replace(counted, sizes=sizes, costs=costs, dropped_durations=dropped)
+
+
+def expected_warmup(config: ModelConfig | None, instances: int) -> Counter[int]:
+    """Executions by batch size that this many instances run while they load."""
+    sizes: Counter[int] = Counter()
+    for sample in config.warmup if config else ():
+        sizes[sample.rows] += sample.repeats * instances
+    return +sizes
+
+
+def without_warmup(counted: Increment, warmup: Counter[int]) -> Increment:
+    """Counts come out exactly. Times cannot be split, and stay if clients had a part in them."""
+    if counted.sizes:
+        warmup &= Counter(counted.sizes)
+    if not warmup or not counted.executions:
+        return counted
+    rows = sum(size * count for size, count in warmup.items())  # each row is a request of its own
+    return replace(
+        counted,
+        requests=max(counted.requests - rows, 0),
+        rows=max(counted.rows - rows, 0),
+        executions=max(counted.executions - warmup.total(), 0),
+        seconds=counted.seconds if counted.requests > rows else {},
+        sizes=Counter(counted.sizes) - warmup,
+        warmup_executions=warmup.total(),
+    )

@@ -1,0 +1,163 @@
+"""The accounts of all models: which exist, and what each source says of each."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from exporter.analysis.activity import ModelActivity
+from exporter.analysis.findings import Finding
+from exporter.analysis.ledger.batches import TapView
+from exporter.analysis.ledger.counters import TritonView
+from exporter.analysis.ledger.model import ModelAccount, ModelView
+from exporter.analysis.ledger.tap_cursor import TapCursor
+from exporter.analysis.snapshot import ModelReport
+from exporter.readings.identity import MAX_MODELS, ModelKey
+from exporter.readings.round import Round
+from exporter.readings.triton import ApiReading, MetricsReading
+
+R = TypeVar("R", MetricsReading, ApiReading)
+V = TypeVar("V")
+
+
+@dataclass(frozen=True, slots=True)
+class Balance:
+    reports: tuple[ModelReport, ...]
+    activities: tuple[ModelActivity, ...]  # of the loaded models
+    findings: tuple[Finding, ...]
+
+
+class _Arrivals(Generic[R]):
+    """Tells a source's new readings from repeats, and notices a new process behind them."""
+
+    def __init__(self) -> None:
+        self._at: float | None = None
+        self._server_id: str | None = None
+        self.new_server = False
+
+    def fresh(self, reading: R | None) -> R | None:
+        if reading is None or reading.at == self._at:
+            return None
+        self.new_server = len({self._server_id, reading.server_id} - {None}) == 2
+        self._at, self._server_id = reading.at, reading.server_id or self._server_id
+        return reading
+
+
+class Ledger:
+    def __init__(self, window: float, retention: float) -> None:
+        self._window = window
+        self._retention = retention
+        self.accounts: dict[ModelKey, ModelAccount] = {}
+        self.triton_version: str | None = None
+        self._metrics: _Arrivals[MetricsReading] = _Arrivals()
+        self._api: _Arrivals[ApiReading] = _Arrivals()
+        self._tap = TapCursor()
+        self._namespaced: dict[ModelKey, list[ModelKey]] = {}
+        self._previous_round_at: float | None = None
+        self._dropped_models = 0
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        counts = {
+            "models": self._dropped_models,
+            "tap_executions": self._tap.untracked_executions,
+            "tap_arrivals": self._tap.untracked_arrivals,
+        }
+        return {kind: count for kind, count in counts.items() if count}
+
+    def advance(self, latest: Round) -> Balance:
+        views = self._views(latest)
+        reports, activities = [], []
+        for key, view in views.items():
+            account = self.accounts[key]
+            report, activity = account.advance(latest.now, view)
+            if account.expired(latest.now):
+                del self.accounts[key]
+                continue
+            reports.append(report)
+            if activity:
+                activities.append(activity)
+        # Traffic that Triton served before it was first found is no single interval's.
+        if self._previous_round_at is not None or latest.metrics or latest.api:
+            self._previous_round_at = latest.now
+        findings = (account.batches.check.finding(key) for key, account in self.accounts.items())
+        return Balance(tuple(reports), tuple(activities), tuple(filter(None, findings)))
+
+    def _views(self, latest: Round) -> dict[ModelKey, ModelView]:
+        metrics, api = self._metrics.fresh(latest.metrics), self._api.fresh(latest.api)
+        if metrics:
+            self._learn_namespaces(metrics)
+        if api:
+            self.triton_version = api.triton_version or self.triton_version
+        self._dropped_models += max(each.dropped_models if each else 0 for each in (metrics, api))
+
+        statistics = self._by_full_key(api.models) if api else {}
+        live = latest.tap.live if latest.tap else None
+        tapped = self._by_full_key(live.models) if live else {}
+        gains = self._by_full_key(self._tap.advance(latest.tap)) if latest.tap else {}
+        loaded = self._loaded(latest)
+        self._open_accounts({*(loaded or ()), *gains}, latest.now)
+        versions = Counter(key.name for key in loaded or self.accounts)
+        logged = latest.log.executions if latest.log else {}
+        metrics_down, api_down = latest.metrics is None, latest.is_down("triton_api")
+
+        def view(key: ModelKey) -> ModelView:
+            on_page = latest.metrics.models.get(key) if latest.metrics else None
+            is_loaded = None if loaded is None else key in loaded
+            triton = TritonView(
+                on_page if metrics and on_page and on_page.counters else None,
+                statistics.get(key),
+                metrics_down,
+                api_down or self._ambiguous(key),
+                metrics_first=not (metrics and api) or metrics.at <= api.at,
+                new_metrics_server=self._metrics.new_server,
+                new_api_server=self._api.new_server,
+            )
+            source = api if triton.statistics else metrics
+            return ModelView(
+                is_loaded,
+                source.at if source else latest.now,
+                self._previous_round_at,
+                triton,
+                TapView(live is not None, tapped.get(key), gains.get(key)),
+                # The log names no version, so it cannot tell two of them apart.
+                logged.get(key.name, {}) if versions[key.name] <= 1 else {},
+                on_page.pending if on_page and is_loaded else None,
+                self.triton_version,
+            )
+
+        return {key: view(key) for key in sorted(self.accounts)}
+
+    def _loaded(self, latest: Round) -> set[ModelKey] | None:
+        """The API lists the ready models. The page also has those that are still loading."""
+        on_page = latest.metrics.models.items() if latest.metrics else ()
+        counting = {key for key, model in on_page if model.counters}
+        if latest.api:
+            return {*self._by_full_key(latest.api.models), *filter(self._ambiguous, counting)}
+        return counting if latest.metrics else None
+
+    def _open_accounts(self, keys: set[ModelKey], now: float) -> None:
+        for key in sorted(keys - self.accounts.keys()):
+            if len(self.accounts) < MAX_MODELS and key.fits_in_labels:
+                self.accounts[key] = ModelAccount(key, now, self._window, self._retention)
+            else:
+                self._dropped_models += 1
+
+    def _learn_namespaces(self, metrics: MetricsReading) -> None:
+        """Only the page knows namespaces. The other sources' names are matched to its keys."""
+        keys = {key for key, model in metrics.models.items() if key.namespace and model.counters}
+        self._namespaced = {}
+        for key in keys | {key for key in self.accounts if key.namespace}:
+            self._namespaced.setdefault(ModelKey(key.name, key.version), []).append(key)
+
+    def _ambiguous(self, key: ModelKey) -> bool:
+        return bool(key.namespace) and len(self._full_keys(ModelKey(key.name, key.version))) > 1
+
+    def _full_keys(self, key: ModelKey) -> list[ModelKey]:
+        return self._namespaced.get(key) or [key]
+
+    def _by_full_key(self, values: Mapping[ModelKey, V]) -> Mapping[ModelKey, V]:
+        if not self._namespaced:
+            return values
+        matches = ((self._full_keys(key), value) for key, value in values.items())
+        return {keys[0]: value for keys, value in matches if len(keys) == 1}

@@ -1,0 +1,108 @@
+"""One round of readings in, one Snapshot out."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from exporter import __version__
+from exporter.analysis.activity import TritonState
+from exporter.analysis.findings import Finding, Severity
+from exporter.analysis.gpu_findings import GpuWatch
+from exporter.analysis.history import PodHistory
+from exporter.analysis.ledger import Ledger
+from exporter.analysis.live_lint import LiveLint
+from exporter.analysis.scoring import Observation, PodScorer, ScoringSettings
+from exporter.analysis.snapshot import Snapshot
+from exporter.analysis.startup import StartupObservation, StartupTracker
+from exporter.analysis.verdict import PodState, Verdict
+from exporter.readings.round import Round
+
+# With neither tap nor log, a Triton that is loading looks like one that is not there.
+MAX_UNSEEN_STARTUP_SECONDS = 20 * 60
+
+
+class Pipeline:
+    def __init__(self, settings: ScoringSettings, model_retention: float) -> None:
+        self._settings = settings
+        self.scorer = PodScorer(settings)
+        self._ledger = Ledger(settings.window, model_retention)
+        self._startup = StartupTracker()
+        self._gpu_watch = GpuWatch()
+        self._lint = LiveLint()
+        self._history = PodHistory(settings.window)
+        self._began_at: float | None = None
+        self._triton_seen = False
+
+    def bare_snapshot(self, latest: Round, state: PodState, reason: str) -> Snapshot:
+        """What can be said with no analysis."""
+        return Snapshot(
+            latest.timestamp,
+            __version__,
+            self._settings.pod,
+            self._settings.node,
+            self._settings.cohort,
+            triton_up=latest.triton_up,
+            triton_version=self._ledger.triton_version,
+            verdict=Verdict(state, reason),
+            sources=latest.health,
+        )
+
+    def observe(self, latest: Round) -> Snapshot:
+        now = latest.now
+        balance = self._ledger.advance(latest)
+        startup = self._startup.observe(
+            StartupObservation(
+                now, latest.triton_up, balance.activities, latest.metrics, latest.tap, latest.log
+            )
+        )
+        triton_gpus = latest.metrics.gpus if latest.metrics else ()
+        verdict = self.scorer.observe(
+            Observation(
+                now=now,
+                triton=self._triton_state(latest, startup.starting),
+                triton_version=self._ledger.triton_version,
+                models=balance.activities,
+                gpus=latest.gpus,
+                triton_gpus=triton_gpus,
+                host=latest.host,
+                peers=latest.peers,
+            )
+        )
+        findings = (
+            *verdict.findings,
+            *self._gpu_watch.observe(latest.gpus, latest.health_of("nvml"), now),
+            *startup.findings,
+            *balance.findings,
+            *self._lint.findings(self._ledger.accounts),
+        )
+        dropped = self._ledger.dropped
+        if latest.log and latest.log.dropped_lines:
+            dropped["log_lines"] = latest.log.dropped_lines
+        return replace(
+            self.bare_snapshot(latest, verdict.state, verdict.reason),
+            verdict=verdict,
+            models=balance.reports,
+            gpus=latest.gpus.gpus if latest.gpus else (),
+            triton_gpus=triton_gpus,
+            host=latest.host,
+            startup=startup,
+            findings=_worst_first(findings),
+            dropped=dropped,
+            history=self._history.advance(now, latest.timestamp, balance.activities, verdict),
+        )
+
+    def _triton_state(self, latest: Round, starting: bool | None) -> TritonState:
+        if self._began_at is None:
+            self._began_at = latest.now
+        if latest.triton_up:
+            self._triton_seen = True
+            return TritonState.UP
+        if starting is None:
+            waited = latest.now - self._began_at
+            starting = not self._triton_seen and waited < MAX_UNSEEN_STARTUP_SECONDS
+        return TritonState.STARTING if starting else TritonState.DOWN
+
+
+def _worst_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    severities = list(Severity)
+    distinct = dict.fromkeys(findings)  # two versions of a model share a config
+    return tuple(sorted(distinct, key=lambda finding: severities.index(finding.severity)))

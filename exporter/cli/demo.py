@@ -1,0 +1,86 @@
+"""`triton-exporter demo`"""
+
+import argparse
+import math
+import signal
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+
+from exporter.analysis.snapshot import Snapshot
+from exporter.cli.client import parse_snapshot
+from exporter.demo.board import board
+from exporter.demo.fleet import DEMO_PODS, MAX_TRAFFIC_SECONDS, Fleet, Pod
+from exporter.demo.process import fetch
+from exporter.errors import CommandError, UsageError
+from exporter.settings import parse_seconds
+
+REFRESH_SECONDS = 1
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--duration", metavar="TIME", help="stop after this long, such as 90s (default: at Ctrl-C)"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    seconds = _duration(arguments.duration)
+    console = Console(markup=False, highlight=False)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt)
+    with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="triton-demo-") as folder:
+        fleet = Fleet(Path(folder))
+        console.print(f"Starting {len(DEMO_PODS)} real Triton servers, each with a sidecar...")
+        with fleet:
+            console.print("\nStatus pages (each has /metrics too):")
+            for name, pod in fleet.pods.items():
+                console.print(f"  {name:10} {pod.sidecar.url}/")
+            slow = fleet.pods["pod-slow"].sidecar.url
+            console.print(f"\nTry: triton-exporter doctor --exporter {slow}", soft_wrap=True)
+            console.print("Verdicts take about 20 s. Ctrl-C stops everything.")
+            _watch(fleet, console, time.monotonic() + seconds)
+    console.print("Stopped, and cleaned up.")
+    return 0
+
+
+def _duration(text: str | None) -> float:
+    try:
+        seconds = math.inf if text is None else parse_seconds(text)
+    except ValueError as error:
+        raise UsageError(f"bad --duration {text!r}: {error}") from None
+    if seconds <= 0:
+        raise UsageError(f"bad --duration {text!r}: should be greater than 0")
+    return min(seconds, MAX_TRAFFIC_SECONDS)
+
+
+def _interrupt(*_: object) -> None:
+    for number in _STOP_SIGNALS:  # a second Ctrl-C must not cut the clean-up short
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _watch(fleet: Fleet, console: Console, until: float) -> None:
+    shown = None
+    with Live(console=console, auto_refresh=False) as live:
+        while time.monotonic() < until:
+            snapshots = {name: _snapshot(pod) for name, pod in fleet.pods.items()}
+            view = board(fleet, snapshots)
+            live.update(view, refresh=True)
+            states = [snapshot.verdict.state for snapshot in snapshots.values()]
+            if not console.is_terminal and states != shown:
+                console.print(view)  # a pipe gets a table for each change
+            shown = states
+            time.sleep(REFRESH_SECONDS)
+
+
+def _snapshot(pod: Pod) -> Snapshot:
+    try:
+        return parse_snapshot(fetch(f"{pod.sidecar.url}/status.json"))
+    except OSError as error:
+        raise CommandError(f"{pod.plan.name}'s sidecar stopped answering: {error}") from None

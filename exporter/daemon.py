@@ -1,0 +1,103 @@
+"""The sidecar's loop: read the sources, analyse, publish."""
+
+import asyncio
+import logging
+import secrets
+import time
+from dataclasses import asdict
+
+from exporter import __version__
+from exporter.analysis.pipeline import Pipeline
+from exporter.analysis.scoring import ScoringSettings
+from exporter.analysis.snapshot import Snapshot
+from exporter.analysis.verdict import PodState
+from exporter.readings.round import Round
+from exporter.settings import Settings
+from exporter.sources.peers import PEER_PATH
+from exporter.sources.wiring import Sources
+from exporter.web.listener import listen
+from exporter.web.routes import Publication, Routes
+
+_ALARMING = (PodState.SLOW, PodState.STALLED, PodState.DOWN)
+_log = logging.getLogger(__name__)
+
+
+class Daemon:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        scoring = ScoringSettings(
+            pod=settings.pod,
+            node=settings.node,
+            cohort=settings.cohort,
+            sidecar_id=secrets.token_hex(8),
+            interval=settings.interval,
+            window=settings.window,
+            grace=settings.grace,
+            sustain=settings.sustain,
+            slow_ratio=settings.slow_ratio,
+        )
+        self._pipeline = Pipeline(scoring, settings.model_retention)
+        self._sources = Sources(settings, self._pipeline.scorer.peers_to_read)
+        self._state: PodState | None = None
+
+    async def run(self) -> None:
+        settings = self._settings
+        try:
+            # A first round before listening, so that no scrape sees a Triton that was never asked.
+            published = await self._round()
+            tap = self._sources.tap
+            routes = Routes(
+                lambda: published, tap.recent_requests if tap else None, settings.instance_buckets
+            )
+            async with listen(settings, routes.table, {PEER_PATH: settings.peer_token_file}):
+                fields = {"address": str(settings.listen), "version": __version__}
+                _log.info("listening", extra={"fields": fields})
+                due = time.monotonic()
+                while True:
+                    due = max(due + settings.interval, time.monotonic() + settings.interval / 10)
+                    await asyncio.sleep(due - time.monotonic())
+                    published = await self._round()
+        finally:
+            await self._sources.close()
+
+    async def _round(self) -> Publication:
+        latest = await self._sources.read()
+        snapshot = self._analyse(latest)
+        if snapshot.verdict.state is not self._state:
+            _log_change(self._state, snapshot)
+            self._state = snapshot.verdict.state
+        passthrough = latest.metrics.passthrough if latest.metrics else ""
+        return Publication(snapshot, self._pipeline.scorer.summary, latest.api, passthrough)
+
+    def _analyse(self, latest: Round) -> Snapshot:
+        try:
+            return self._pipeline.observe(latest)
+        except Exception:
+            # Exiting would take Triton out of service, and the last Snapshot would go stale.
+            _log.exception("analysis failed")
+            reason = "The exporter's analysis failed. Please report this bug, with its log."
+            return self._pipeline.bare_snapshot(latest, PodState.UNSCORED, reason)
+
+
+def _log_change(before: PodState | None, snapshot: Snapshot) -> None:
+    """Holds all the evidence, since the log outlives a deleted pod."""
+    verdict = snapshot.verdict
+    fields = {
+        "state": verdict.state,
+        "previous_state": before,
+        "reason": verdict.reason,
+        "score": verdict.score,
+        "pod": snapshot.pod,
+        "node": snapshot.node,
+        "gpus": [{"uuid": gpu.uuid, "name": gpu.name} for gpu in snapshot.gpus]
+        or [{"uuid": gpu.uuid} for gpu in snapshot.triton_gpus],
+        "slowdowns": [
+            {"model": model.key.name, "version": model.key.version, **asdict(slowdown)}
+            for model in verdict.models
+            if model.state is verdict.state and (model.score or 0) >= 1
+            for slowdown in model.slowdowns
+        ],
+        "causes": [asdict(cause) for cause in verdict.causes],
+    }
+    level = logging.WARNING if verdict.state in _ALARMING else logging.INFO
+    _log.log(level, "pod state changed", extra={"fields": fields})

@@ -1,0 +1,93 @@
+"""Finds other sidecars, and reads the summaries of the few that the scorer picks."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable, Sequence
+
+from exporter.readings.peers import MAX_SUMMARY_BYTES, PeerReply, decode_summary
+from exporter.settings import Address
+from exporter.sources.base import SourceError
+from exporter.sources.blocking import BlockingCall
+from exporter.sources.http import HttpError, SidecarClient
+
+PEER_PATH = "/peer/v1"
+PEER_DEADLINE_SECONDS = 2.0
+MAX_ADDRESSES = 16_384
+# A long answer is asked for less often, so that a round's share of it stays the same.
+ADDRESSES_PER_ROUND = 16
+MAX_DNS_AGE_SECONDS = 300
+
+
+class DnsSource:
+    """The addresses behind a name. `addresses` keeps the last answer while DNS is down."""
+
+    def __init__(self, name: Address, interval: float) -> None:
+        self._name = name
+        self._interval = interval
+        self._resolve = BlockingCall("dns", self._look_up)
+        self._good_until = 0.0
+        self.addresses: tuple[str, ...] = ()
+
+    async def read(self) -> tuple[str, ...]:
+        if time.monotonic() >= self._good_until:
+            found = await self._resolve()
+            if found != self.addresses:
+                self.addresses = found
+            rounds = len(found) // ADDRESSES_PER_ROUND
+            self._good_until = time.monotonic() + min(rounds * self._interval, MAX_DNS_AGE_SECONDS)
+        return self.addresses
+
+    async def close(self) -> None:
+        self._resolve.close()
+
+    def _look_up(self) -> tuple[str, ...]:
+        try:
+            records = socket.getaddrinfo(*self._name, type=socket.SOCK_STREAM)
+        except (OSError, UnicodeError) as error:
+            raise SourceError(
+                f"{self._name.host} does not resolve ({getattr(error, 'strerror', 'bad name')})",
+                "Point --peer-dns at a headless Service that selects the sidecars, and let the "
+                "pod reach DNS over both UDP and TCP.",
+            ) from None
+        # A dual-stack pod has a record of each family, and is still one peer.
+        hosts = {str(record[4][0]) for record in records if record[0] == records[0][0]}
+        return tuple(str(Address(host, self._name.port)) for host in sorted(hosts)[:MAX_ADDRESSES])
+
+
+class PeerSource:
+    """`replies` is the last round's even when it failed, so that dead peers get replaced."""
+
+    def __init__(self, client: SidecarClient, choose: Callable[[], Sequence[str]]) -> None:
+        self._client = client
+        self._choose = choose
+        self.replies: tuple[PeerReply, ...] = ()
+
+    async def read(self) -> tuple[PeerReply, ...]:
+        outcomes = await asyncio.gather(*map(self._ask, self._choose()))
+        self.replies = tuple(reply for reply, _ in outcomes)
+        if outcomes and all(problem for _, problem in outcomes):
+            problems = sorted({problem for _, problem in outcomes})
+            raise SourceError(
+                f"no peer gave a summary; each one {' or '.join(problems)}",
+                "Check that the peers run, that a network policy lets sidecars reach each other, "
+                "and that all share the same token and TLS settings.",
+            )
+        return self.replies
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _ask(self, address: str) -> tuple[PeerReply, str]:
+        summary, problem = None, ""
+        try:
+            async with asyncio.timeout(PEER_DEADLINE_SECONDS):
+                body = await self._client.get(address, PEER_PATH, MAX_SUMMARY_BYTES)
+            summary = decode_summary(body)
+        except TimeoutError:
+            problem = f"did not answer in {PEER_DEADLINE_SECONDS:g} s"
+        except HttpError as error:
+            problem = str(error)
+        except ValueError:
+            problem = "sent a summary that is not valid"
+        return PeerReply(address, time.monotonic(), summary), problem

@@ -1,0 +1,1 @@
+"""Triton's metrics page and its API. Nothing here asks Triton to do anything."""

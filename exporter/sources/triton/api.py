@@ -1,0 +1,170 @@
+"""The source for Triton's statistics, model configs and version.
+
+It never asks for the repository index: Triton answers that by listing what may be a cloud bucket.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from exporter.readings.config import ModelConfig
+from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
+from exporter.readings.triton import ApiReading, ModelStatistics, RawBatchCounters, RawCounters
+from exporter.sources.base import SourceError
+from exporter.sources.triton.server_id import server_id
+from exporter.sources.triton.transports import CallError, Transport
+
+T = TypeVar("T")
+
+STATISTICS_DEADLINE_SECONDS = 1.9  # so that both transports get a turn within a poll's deadline
+DETAIL_DEADLINE_SECONDS = 0.75
+CONFIG_BUDGET_SECONDS = 0.5
+# A config can change with no sign in the statistics, so a few are read again on each poll.
+CONFIGS_REFRESHED_PER_POLL = 4
+RETRY_PREFERRED_SECONDS = 60
+
+FIX = (
+    "If Triton is running, point --triton-grpc or --triton-http at it (ports 8001 and 8000). "
+    "Behind TLS, add --triton-ca-file, and --triton-server-name if its certificate needs it."
+)
+RESTRICTED_FIX = (
+    "Put the header that Triton expects for statistics, model-config and metadata in a file, as "
+    "`name: value`, and pass --triton-header-file. Over gRPC the name starts with "
+    "triton-grpc-protocol-."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Known:
+    statistics: ModelStatistics
+    config_asked_at: float
+
+
+class ApiSource:
+    def __init__(self, preferred: Transport, fallback: Transport) -> None:
+        self._preferred = preferred
+        self._fallback = fallback
+        self._fallback_until = 0.0
+        self._known: dict[ModelKey, _Known] = {}
+        self._version: str | None = None
+
+    async def read(self) -> ApiReading:
+        transports = [self._preferred, self._fallback]
+        if time.monotonic() < self._fallback_until:
+            transports.reverse()
+        errors = {}
+        for transport in transports:
+            try:
+                reading = await self._read_from(transport)
+            except CallError as error:
+                errors[transport.url] = error
+                await transport.close()
+                continue
+            if errors:
+                falling_back = transport is self._fallback
+                self._fallback_until = time.monotonic() + RETRY_PREFERRED_SECONDS * falling_back
+            return reading
+        # Whatever answers next may have other configs.
+        self._known = {key: _Known(known.statistics, 0) for key, known in self._known.items()}
+        raise SourceError(
+            "; ".join(f"{url} {errors[url]}" for url in sorted(errors)),
+            RESTRICTED_FIX if any(error.restricted for error in errors.values()) else FIX,
+        )
+
+    async def close(self) -> None:
+        await self._preferred.close()
+        await self._fallback.close()
+
+    async def _read_from(self, transport: Transport) -> ApiReading:
+        at = time.monotonic()
+        reply = await _within(STATISTICS_DEADLINE_SECONDS, _statistics(transport))
+        try:
+            listed = [(ModelKey(str(m.name), str(m.version)), m) for m in reply.model_stats]
+            usable = [pair for pair in listed if pair[0].fits_in_labels][:MAX_MODELS]
+            models = {key: self._decode(key, entry) for key, entry in usable}
+        except (AttributeError, TypeError, ValueError, OverflowError):
+            raise CallError("sent a reply that is not Triton's") from None
+
+        self._carry_over(models)
+        with suppress(CallError):
+            version = await _within(DETAIL_DEADLINE_SECONDS, transport.version())
+            self._version = version[:MAX_LABEL_LENGTH] or None
+        await self._read_configs(transport, models)
+        return ApiReading(
+            at,
+            self._version,
+            # Warm-up cannot be told from clients without the config, so a new model waits for it.
+            {key: known.statistics for key, known in self._known.items()},
+            server_id(transport.url),
+            dropped_models=len(listed) - len(usable),
+        )
+
+    def _decode(self, key: ModelKey, entry: Any) -> ModelStatistics:
+        totals = entry.inference_stats
+        counts = totals.success.count, totals.fail.count, entry.inference_count
+        timers = totals.success, totals.queue, *_compute_timers(totals)
+        counters = RawCounters(*map(int, (*counts, entry.execution_count, *(t.ns for t in timers))))
+        known = self._known.get(key)
+        if known and known.statistics.counters == counters:
+            return known.statistics
+        batches = {
+            int(batch.batch_size): RawBatchCounters(
+                int(batch.compute_infer.count), sum(int(t.ns) for t in _compute_timers(batch))
+            )
+            for batch in entry.batch_stats
+        }
+        if known:
+            return replace(known.statistics, counters=counters, batches=batches)
+        return ModelStatistics(counters, batches)
+
+    def _carry_over(self, models: dict[ModelKey, ModelStatistics]) -> None:
+        def updated(known: _Known, statistics: ModelStatistics) -> _Known:
+            reloaded = statistics.counters.requests < known.statistics.counters.requests
+            return _Known(statistics, 0 if reloaded else known.config_asked_at)
+
+        self._known = {
+            key: updated(known, models[key]) for key, known in self._known.items() if key in models
+        }
+
+    async def _read_configs(
+        self, transport: Transport, models: dict[ModelKey, ModelStatistics]
+    ) -> None:
+        asked_at = {key: known.config_asked_at for key, known in self._known.items()}
+        by_age = sorted(models, key=lambda key: asked_at.get(key, 0))
+        urgent = sum(not asked_at.get(key) for key in models)
+        stop_at = time.monotonic() + CONFIG_BUDGET_SECONDS
+        for key in by_age[: urgent + CONFIGS_REFRESHED_PER_POLL]:
+            if time.monotonic() > stop_at:
+                break  # those left over come first next time
+            statistics = models[key]
+            with suppress(CallError):  # restricted, or just unloaded: the statistics still count
+                message = await _within(DETAIL_DEADLINE_SECONDS, transport.config(key))
+                if message != statistics.message:
+                    config = ModelConfig.from_message(message)
+                    statistics = replace(statistics, config=config, message=message)
+            self._known[key] = _Known(statistics, time.monotonic())
+
+
+def _compute_timers(entry: Any) -> tuple[Any, Any, Any]:
+    return entry.compute_input, entry.compute_infer, entry.compute_output
+
+
+async def _statistics(transport: Transport) -> Any:
+    try:
+        return await transport.statistics()
+    except CallError as error:
+        if error.restricted or not error.answered:
+            raise
+    # The call fails as a whole if any model goes away during it.
+    return await transport.statistics()
+
+
+async def _within(seconds: float, call: Awaitable[T]) -> T:
+    try:
+        async with asyncio.timeout(seconds):
+            return await call
+    except TimeoutError:
+        raise CallError(f"did not answer in {seconds:g} s") from None

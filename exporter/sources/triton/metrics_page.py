@@ -1,0 +1,152 @@
+"""Parses Triton's metrics page.
+
+prometheus-client's parser renames Triton's counters, which lack `_total`, and is too slow to run
+on a hundred models every few seconds.
+"""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
+from exporter.readings.triton import MetricsReading, ModelMetrics, RawCounters, TritonGpu
+
+MAX_GPUS = 64
+MAX_LABEL_SETS = MAX_GPUS + 1
+MAX_FAILURE_REASONS = 16
+
+_NAME = r"[a-zA-Z_:][a-zA-Z0-9_:]*+"
+_QUOTED = r'(?:[^"\\\n]++|\\.)*+'
+_LABEL = re.compile(rf'({_NAME})="({_QUOTED})"')
+_SAMPLE = re.compile(
+    rf'^({_NAME})(?:\{{((?:{_NAME}="{_QUOTED}",?)*+)\}})? (\S++)(?: -?\d++)?$', re.MULTILINE
+)
+_COMMENT = re.compile(rf"# (?:HELP|TYPE) ({_NAME})( .*)?")
+_LINE = re.compile(r"[^\n]+")
+_ESCAPE = re.compile(r"\\(.)")
+
+# The field of RawCounters, and the factor to its unit.
+_COUNTERS = {
+    "nv_inference_request_success": ("requests", 1),
+    "nv_inference_count": ("rows", 1),
+    "nv_inference_exec_count": ("executions", 1),
+    "nv_inference_request_duration_us": ("request_ns", 1000),
+    "nv_inference_queue_duration_us": ("queue_ns", 1000),
+    "nv_inference_compute_input_duration_us": ("input_ns", 1000),
+    "nv_inference_compute_infer_duration_us": ("infer_ns", 1000),
+    "nv_inference_compute_output_duration_us": ("output_ns", 1000),
+}
+_FAILURES = "nv_inference_request_failure"
+_PENDING = "nv_inference_pending_request_count"
+_LOAD = "nv_model_load_duration_secs"
+_GPU_FIELDS = {
+    "nv_gpu_utilization": "utilization_ratio",
+    "nv_gpu_memory_used_bytes": "memory_used_bytes",
+    "nv_gpu_memory_total_bytes": "memory_total_bytes",
+    "nv_gpu_power_usage": "power_watts",
+    "nv_gpu_power_limit": "power_limit_watts",
+}
+_WANTED = {*_COUNTERS, _FAILURES, _PENDING, _LOAD, *_GPU_FIELDS}
+_PROMETHEUS_LABELS = ("instance", "job", "pod", "namespace", "container")
+_OUR_PREFIXES = ("triton_", "process_")
+
+
+@dataclass
+class _ModelSeries:
+    counters: dict[str, dict[str, int]] = field(default_factory=dict)
+    failures: dict[str, int] = field(default_factory=dict)
+    pending: int | None = None
+    load_seconds: float | None = None
+
+    def add(self, name: str, labels: dict[str, str], value: float) -> None:
+        """Sums over `gpu_uuid` and `reason`: a model's traffic is split among them."""
+        if name == _PENDING:
+            self.pending = (self.pending or 0) + int(value)
+        elif name == _LOAD:
+            self.load_seconds = max(self.load_seconds or 0, value) or None
+        elif name == _FAILURES:
+            reason = labels.get("reason", "unknown").lower()[:MAX_LABEL_LENGTH]
+            if reason in self.failures or len(self.failures) < MAX_FAILURE_REASONS:
+                self.failures[reason] = self.failures.get(reason, 0) + int(value)
+        elif (gpu := labels.get("gpu_uuid", "")) in self.counters or (
+            len(self.counters) < MAX_LABEL_SETS
+        ):
+            counter, factor = _COUNTERS[name]
+            totals = self.counters.setdefault(gpu, {})
+            totals[counter] = totals.get(counter, 0) + int(value) * factor
+
+    def frozen(self) -> ModelMetrics:
+        counters = {gpu: RawCounters(**totals) for gpu, totals in self.counters.items()}
+        return ModelMetrics(counters, self.failures, self.pending, self.load_seconds)
+
+
+def parse_page(text: str, at: float) -> MetricsReading:
+    """Raises ValueError for a page that is not Triton's, or is cut short."""
+    if not re.search(r"^(# \w+ )?nv_", text, re.MULTILINE):
+        raise ValueError("holds none of Triton's nv_* series")
+    if not text.endswith("\n"):
+        raise ValueError("cut its reply short")
+    models: dict[ModelKey, _ModelSeries] = {}
+    gpus: dict[str, dict[str, float]] = defaultdict(dict)
+    dropped = 0
+    for name, labels, value in _wanted_samples(text):
+        if name in _GPU_FIELDS:
+            uuid = labels.get("gpu_uuid", "")[:MAX_LABEL_LENGTH]
+            if uuid in gpus or (uuid and len(gpus) < MAX_GPUS):
+                gpus[uuid][_GPU_FIELDS[name]] = value
+        elif "model" in labels:
+            key = ModelKey(labels["model"], labels.get("version", ""), labels.get("namespace", ""))
+            series = models.get(key)
+            if series is None and len(models) < MAX_MODELS and key.fits_in_labels:
+                series = models[key] = _ModelSeries()
+            if series:
+                series.add(name, labels, value)
+            else:
+                dropped += name == "nv_inference_request_success"
+    return MetricsReading(
+        at,
+        {key: series.frozen() for key, series in models.items()},
+        tuple(TritonGpu(uuid, **values) for uuid, values in gpus.items()),
+        dropped_models=dropped,
+    )
+
+
+def _wanted_samples(text: str) -> Iterator[tuple[str, dict[str, str], float]]:
+    for sample in _SAMPLE.finditer(text):
+        name, labels, number = sample.groups("")
+        # The range test is false for NaN too.
+        if name in _WANTED and (value := _number(number)) is not None and 0 <= value < math.inf:
+            pairs = _LABEL.findall(labels)
+            yield name, {k: _unescape(v) if "\\" in v else v for k, v in pairs}, value
+
+
+def _number(text: str) -> float | None:
+    try:
+        return float(text)
+    except ValueError:
+        return None
+
+
+def _unescape(value: str) -> str:
+    return _ESCAPE.sub(lambda escape: "\n" if escape[1] == "n" else escape[1], value)
+
+
+def passthrough(text: str) -> str:
+    """The page without the lines that would spoil a scrape of ours, and Prometheus's labels."""
+    kept = []
+    for line in _LINE.finditer(text):
+        if line[0].removeprefix("# HELP ").removeprefix("# TYPE ").startswith(_OUR_PREFIXES):
+            continue
+        if _COMMENT.fullmatch(line[0]):
+            kept.append(line[0] + "\n")
+        elif (sample := _SAMPLE.match(line[0])) and _number(sample[3]) is not None:
+            kept.append(_LABEL.sub(_rename_label, line[0]) + "\n")
+    return "".join(kept)
+
+
+def _rename_label(label: re.Match[str]) -> str:
+    # Not `model_`, as for the namespace: model_instance has a meaning of its own.
+    prefix = "model_" if label[1] == "namespace" else "triton_"
+    return prefix + label[0] if label[1] in _PROMETHEUS_LABELS else label[0]

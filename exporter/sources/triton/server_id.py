@@ -1,0 +1,34 @@
+"""Tells one Triton process from the next, which nothing in Triton's replies does."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+_LOCAL_HOSTS = ("127.0.0.1", "::1", "localhost")
+_LISTENING = b"0A"
+
+
+def server_id(url: str) -> str | None:
+    """The inode of the socket that listens at a loopback URL. None elsewhere, or if unsure."""
+    parts = urlsplit(url)
+    if parts.hostname not in _LOCAL_HOSTS or not parts.port:
+        return None
+    port = b":%04X" % parts.port
+    inodes = [*_listeners("tcp", port), *_listeners("tcp6", port)]
+    return inodes[0] if len(inodes) == 1 else None
+
+
+def _listeners(table: str, port: bytes) -> list[str]:
+    inodes = []
+    try:
+        # Listeners come first. Small reads keep the kernel from walking every connection.
+        with Path("/proc/net", table).open("rb", buffering=256) as lines:
+            next(lines, None)
+            for line in lines:
+                fields = line.split()
+                if fields[3] != _LISTENING:
+                    break
+                if fields[1].endswith(port):
+                    inodes.append(fields[9].decode())
+    except (OSError, IndexError):
+        return []
+    return inodes

@@ -1,0 +1,156 @@
+"""The three read-only calls of Triton's API that the exporter makes, over gRPC and over HTTP."""
+
+import json
+import os
+from types import SimpleNamespace
+from typing import Any, Protocol
+from urllib.parse import quote
+
+from exporter.readings.config import ConfigMessage
+from exporter.readings.identity import ModelKey
+from exporter.settings import Address
+from exporter.sources.http import MIB, HttpError
+from exporter.sources.triton.access import TritonAccess
+from exporter.triton_schema import model_config_pb2, service_pb2
+
+# gRPC would print each failed handshake, and the source's health already reports it once.
+os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+import grpc
+
+MAX_STATISTICS_BYTES = 16 * MIB
+MAX_CONFIG_BYTES = MIB
+
+
+class CallError(Exception):
+    def __init__(self, message: str, *, restricted: bool = False, answered: bool = False) -> None:
+        super().__init__(message)
+        self.restricted = restricted
+        self.answered = answered or restricted  # the server refused this call, and may take others
+
+
+class Transport(Protocol):
+    """Every call raises CallError."""
+
+    url: str
+
+    async def version(self) -> str: ...
+
+    async def statistics(self) -> Any:
+        """Shaped like ModelStatisticsResponse."""
+
+    async def config(self, model: ModelKey) -> ConfigMessage: ...
+
+    async def close(self) -> None:
+        """A later call connects afresh."""
+
+
+class GrpcTransport:
+    def __init__(self, address: Address, access: TritonAccess) -> None:
+        self.url = f"grpc://{address}"
+        self._address = address
+        self._access = access
+        self._channel: grpc.aio.Channel | None = None
+
+    async def version(self) -> str:
+        return str((await self._call("ServerMetadata")).version)
+
+    async def statistics(self) -> Any:
+        return await self._call("ModelStatistics")
+
+    async def config(self, model: ModelKey) -> ConfigMessage:
+        config = (await self._call("ModelConfig", name=model.name, version=model.version)).config
+        if config.ByteSize() > MAX_CONFIG_BYTES:
+            raise CallError(f"sent more than the limit of {MAX_CONFIG_BYTES} bytes", answered=True)
+        config.DiscardUnknownFields()  # as over HTTP, so that both give one fingerprint
+        return config
+
+    async def close(self) -> None:
+        channel, self._channel = self._channel, None
+        if channel:
+            await channel.close(None)
+
+    async def _call(self, method: str, **fields: str) -> Any:
+        self._channel = self._channel or self._connect()
+        request = getattr(service_pb2, f"{method}Request")
+        call: Any = self._channel.unary_unary(
+            f"/inference.GRPCInferenceService/{method}",
+            request.SerializeToString,
+            getattr(service_pb2, f"{method}Response").FromString,
+        )
+        try:
+            reply = await call(request(**fields), metadata=tuple(self._access.headers().items()))
+        except grpc.aio.AioRpcError as error:
+            raise _grpc_error(error) from None
+        if reply is None:
+            raise CallError("sent a reply that is not Triton's")
+        return reply
+
+    def _connect(self) -> grpc.aio.Channel:
+        options: list[tuple[str, Any]] = [
+            ("grpc.max_receive_message_length", MAX_STATISTICS_BYTES),
+            ("grpc.enable_http_proxy", 0),
+            ("grpc.use_local_subchannel_pool", 1),  # so that a new channel forgets the back-off
+        ]
+        if not any(self._access.tls_files):
+            return grpc.aio.insecure_channel(str(self._address), options)
+        if self._access.server_name:
+            options.append(("grpc.ssl_target_name_override", self._access.server_name))
+        try:
+            authority, certificate, key = (
+                f.read_bytes() if f else None for f in self._access.tls_files
+            )
+        except OSError as error:
+            raise CallError(f"needs {error.filename}, which cannot be read") from None
+        credentials = grpc.ssl_channel_credentials(authority, key, certificate)
+        return grpc.aio.secure_channel(str(self._address), credentials, options)
+
+
+def _grpc_error(error: grpc.aio.AioRpcError) -> CallError:
+    details = (error.details() or "").lower()
+    if "restricted" in details:
+        return CallError("is restricted", restricted=True)
+    if "ssl" in details or "tls" in details or "peer name" in details:
+        return CallError("failed TLS")
+    if error.code() is grpc.StatusCode.UNAVAILABLE and "model" not in details:
+        return CallError("cannot be reached")
+    return CallError(f"answered {error.code().name}", answered=True)
+
+
+class HttpTransport:
+    def __init__(self, url: str, access: TritonAccess) -> None:
+        self.url = url
+        self._client = access.api_client()
+
+    async def version(self) -> str:
+        return str(getattr(await self._objects("/v2", MAX_CONFIG_BYTES), "version", ""))
+
+    async def statistics(self) -> Any:
+        return await self._objects("/v2/models/stats", MAX_STATISTICS_BYTES)
+
+    async def config(self, model: ModelKey) -> ConfigMessage:
+        from google.protobuf import json_format
+
+        path = f"/v2/models/{quote(model.name, '')}/versions/{quote(model.version, '')}/config"
+        text = await self._text(path, MAX_CONFIG_BYTES)
+        try:
+            return json_format.Parse(text, model_config_pb2.ModelConfig(), True)
+        except (json_format.ParseError, RecursionError):
+            raise CallError("sent a config that is not Triton's", answered=True) from None
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _objects(self, path: str, limit: int) -> Any:
+        try:
+            text = await self._text(path, limit)
+            return json.loads(text, object_hook=lambda fields: SimpleNamespace(**fields))
+        except (ValueError, RecursionError):
+            raise CallError("sent a reply that is not Triton's", answered=True) from None
+
+    async def _text(self, path: str, limit: int) -> str:
+        try:
+            return (await self._client.get(self.url + path, limit)).decode(errors="replace")
+        except HttpError as error:
+            if error.status in (401, 403):
+                raise CallError("is restricted", restricted=True) from None
+            raise CallError(str(error), answered=error.status is not None) from None
