@@ -1,0 +1,126 @@
+"""Finds the one slow or starved instance among a model's instances. It needs the tap."""
+
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from math import log, sqrt
+from statistics import median_low
+from typing import NamedTuple
+
+from exporter.analysis.activity import ModelActivity
+from exporter.analysis.findings import Finding, Severity
+from exporter.analysis.scoring.inputs import SLICES_PER_WINDOW, ScoringSettings
+from exporter.analysis.scoring.sustain import Sustain
+from exporter.analysis.scoring.window import MIN_EXECUTIONS
+from exporter.readings.config import ModelConfig
+from exporter.readings.identity import InstanceKey
+
+SLOW_INSTANCE_RATIO = 1.5
+STARVED_SHARE = 0.1  # of the typical sibling's executions
+_MIN_SIBLING_EXECUTIONS = 30
+_MIN_SIBLING_BUSY_SHARE = 0.1  # with less to do, any one instance may go unneeded
+_MAX_NAMED = 3
+
+
+class _Work(NamedTuple):
+    executions: int = 0
+    seconds: float = 0.0
+    price: float = 0.0  # what the model as a whole takes for the same batches
+
+
+class InstanceBalance:
+    def __init__(self, settings: ScoringSettings) -> None:
+        self._settings = settings
+        self._slices: deque[Mapping[InstanceKey, _Work]] = deque(maxlen=SLICES_PER_WINDOW)
+        self._watches: dict[tuple[str, InstanceKey], Sustain] = {}
+
+    def judge(
+        self, intervals: Sequence[ModelActivity], config: ModelConfig, now: float
+    ) -> list[Finding]:
+        """Takes each slice's intervals."""
+        if not intervals or len(intervals[-1].instances) < 2:
+            self._slices.clear()
+            self._watches.clear()
+            return []
+        self._slices.append(_work_by_instance(intervals))
+        work = {
+            key: _Work(
+                *map(sum, zip(*[each.get(key, _Work()) for each in self._slices], strict=True))
+            )
+            for key in intervals[-1].instances
+        }
+        watches: dict[tuple[str, InstanceKey], Sustain] = {}
+        seen: dict[str, list[str]] = {}
+        for code, key, score, detail in self._scores(work, config):
+            watch = self._watches.get((code, key))
+            if watch is None and score >= 1:
+                watch = Sustain(self._settings)
+            if watch is not None:
+                watch.update(score, now)
+                if watch.rising:
+                    watches[code, key] = watch
+                if watch.holds:
+                    seen.setdefault(code, []).append(f"{key.name} on {key.device} {detail}")
+        self._watches = watches
+        return [_finding(code, intervals[-1].key.name, details) for code, details in seen.items()]
+
+    def _scores(
+        self, work: Mapping[InstanceKey, _Work], config: ModelConfig
+    ) -> Iterator[tuple[str, InstanceKey, float, str]]:
+        seconds = len(self._slices) * self._settings.slice_seconds
+        for on_cpu in (True, False):
+            group = {key: each for key, each in work.items() if (key.device == "cpu") == on_cpu}
+            if len(group) < 2:
+                continue
+            paces = {
+                key: each.seconds / each.price
+                for key, each in group.items()
+                if each.executions >= MIN_EXECUTIONS and each.seconds and each.price
+            }
+            usual_pace = median_low(paces.values()) if paces else 1.0
+            for key, pace in paces.items():
+                noise = (6 if config.variable_dims else 3) / sqrt(group[key].executions)
+                score = log(pace / usual_pace) / log(max(SLOW_INSTANCE_RATIO, 1 + noise))
+                detail = f"takes {pace / usual_pace:.2g}x as long as its siblings"
+                yield "slow_instance", key, score, detail
+
+            usual = sorted(group.values())[len(group) // 2]
+            busy = usual.seconds >= _MIN_SIBLING_BUSY_SHARE * seconds
+            if busy and usual.executions >= _MIN_SIBLING_EXECUTIONS and not config.sequence:
+                for key, each in group.items():
+                    score = STARVED_SHARE * usual.executions / (each.executions + 0.5)
+                    detail = f"ran {each.executions} executions to its siblings' {usual.executions}"
+                    yield "starved_instance", key, score, detail
+
+
+def _work_by_instance(intervals: Sequence[ModelActivity]) -> dict[InstanceKey, _Work]:
+    totals: dict[int, tuple[float, int]] = {}
+    for interval in intervals:
+        for bucket, cost in interval.costs.items():
+            seconds, rows = totals.get(bucket, (0.0, 0))
+            totals[bucket] = seconds + cost.seconds, rows + cost.rows
+    row_prices = {bucket: seconds / rows for bucket, (seconds, rows) in totals.items() if rows}
+
+    work: dict[InstanceKey, _Work] = {}
+    for interval in intervals:
+        for key, costs in interval.instances.items():
+            executions, seconds, price = work.get(key, _Work())
+            for bucket, cost in costs.items():
+                executions += cost.executions
+                seconds += cost.seconds
+                price += cost.rows * row_prices.get(bucket, 0.0)
+            work[key] = _Work(executions, seconds, price)
+    return work
+
+
+_FIXES = {
+    "slow_instance": "If it has a GPU to itself, compare that GPU's clocks and temperature with "
+    "the others'. Otherwise reload the model.",
+    "starved_instance": "It may be hung in an execution, or held back by the rate limiter. "
+    "Check its rate_limiter settings, then reload the model.",
+}
+
+
+def _finding(code: str, model: str, details: Sequence[str]) -> Finding:
+    more = f"; and {len(details) - _MAX_NAMED} more" if len(details) > _MAX_NAMED else ""
+    message = f"Instance {'; '.join(details[:_MAX_NAMED])}{more}."
+    return Finding(code, Severity.WARNING, model, message, _FIXES[code])

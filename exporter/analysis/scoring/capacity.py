@@ -1,0 +1,38 @@
+"""How close a workload is to all that its instances can do."""
+
+from exporter.readings.config import ModelConfig
+from exporter.readings.peers import Workload
+
+_SATURATED_SHARE = 0.9
+_IDLE_BELOW_SHARE = 0.8
+_BACKLOG_TURNS = 1.5
+
+
+def busy_share(workload: Workload, config: ModelConfig) -> float:
+    return workload.busy_seconds / workload.seconds / max(config.instance_count, 1)
+
+
+def execution_seconds(workload: Workload) -> float:
+    return workload.busy_seconds / workload.executions
+
+
+def has_idle_time(workload: Workload, config: ModelConfig) -> bool:
+    return busy_share(workload, config) < _IDLE_BELOW_SHARE
+
+
+def always_busy(workload: Workload, config: ModelConfig) -> bool:
+    return busy_share(workload, config) >= _SATURATED_SHARE
+
+
+def saturated(workload: Workload, config: ModelConfig) -> bool:
+    """Always busy, with more waiting than the next free instance can take.
+
+    Being busy is not enough: a dynamic batcher keeps its instances busy long before it is full.
+    """
+    turn = execution_seconds(workload) / max(config.instance_count, 1)
+    waited = (workload.queue_seconds or 0.0) - config.max_queue_delay_seconds
+    return always_busy(workload, config) and waited > _BACKLOG_TURNS * turn
+
+
+def row_rate(workload: Workload) -> float:
+    return workload.arrival_rate * workload.rows / workload.requests

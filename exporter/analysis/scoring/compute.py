@@ -1,0 +1,201 @@
+"""Compares time per execution with the references', at equal batch size and offered load.
+
+Each workload is reduced to a load (its arriving work a second, priced on the references' cost
+curve) and a speed (that price over the time that it took). Adding back what contention costs at
+that load gives its solo speed, in which a busy pod and a quiet one are alike.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import exp, log, sqrt
+from statistics import median, median_high
+from typing import NamedTuple
+
+from exporter.analysis.scoring import capacity
+from exporter.analysis.scoring.curve import CostCurve
+from exporter.analysis.scoring.robust import (
+    faster_ones,
+    faster_typical,
+    quorum,
+    second_largest,
+    sigma,
+)
+from exporter.analysis.scoring.window import MIN_EXECUTIONS
+from exporter.readings.config import ModelConfig
+from exporter.readings.peers import Workload
+
+SPREAD_SIGMAS = 4.0
+# Contention magnifies small differences between GPUs. Without it, this much of the slow ratio
+# (on a log scale) must remain.
+_SOLO_SHARE = 0.9
+_ENOUGH_KNOWN_EXECUTIONS = 50
+_NEARLY_IDLE_LOAD = 0.05
+_IDLE_CLOCK_SLOWDOWN = 1.7
+_CANNOT_CARRY = 0.1  # of their solo speed: all that the references would have left at this load
+
+
+class NoComparisonError(Exception):
+    """The references offer no comparable work. The message ends "its baseline ..."."""
+
+
+@dataclass(frozen=True, slots=True)
+class ComputeComparison:
+    observed_seconds: float
+    expected_seconds: float
+    score: float
+    solo_ratio: float  # the slowdown without contention, with every doubt in the pod's favour
+    noise: float  # one sigma of the references' solo speeds, on a log scale
+    doubtful: bool  # closer references might well give another score
+    reference_ratios: tuple[float | None, ...]
+
+
+class _Point(NamedTuple):
+    load: float
+    speed: float
+
+    def solo(self, contention: float) -> float:
+        return self.speed + contention * self.load
+
+
+class ComputeBaseline:
+    """`input_scales` is each reference's input size over this pod's, or 1."""
+
+    def __init__(self, references: Sequence[Workload], input_scales: Sequence[float]) -> None:
+        self._references = references
+        self._curve = CostCurve.learn(references)
+        self._points = [
+            self._locate(each, scale) for each, scale in zip(references, input_scales, strict=True)
+        ]
+        points = [point for point in self._points if point]
+        if len(points) < quorum(len(references)):
+            raise NoComparisonError("has no batch size in common")
+
+        self._contention, self._contention_error = _typical_contention(references)
+        slowness = [-log(point.solo(self._contention)) for point in points]
+        centre = faster_typical(slowness)
+        self._solo = exp(-centre)
+        # Cutting off the slowest third narrows a normal distribution to about three quarters.
+        self._noise = sigma(faster_ones(slowness), centre) / 0.75
+        self._usual_load = median([point.load for point in points])
+        self._top_load = second_largest([point.load for point in points])
+        self._usual_executions = median([each.executions for each in references])
+        self._input_doubt = exp(abs(log(median_high(input_scales))))
+
+    def _locate(self, workload: Workload, input_scale: float) -> _Point | None:
+        known = self._curve.known_part(workload.costs)
+        return _point(workload, input_scale / known.pace) if known.executions else None
+
+    def compare(self, own: Workload, config: ModelConfig, slow_ratio: float) -> ComputeComparison:
+        point, size_doubt = self._locate_own(own, config)
+        doubt = size_doubt * self._input_doubt * self._idle_doubt(point, config)
+        cautious = _Point(point.load * doubt, point.speed * doubt)
+        cautious_solo = self._solo - self._load_doubt(point.load, own, config)
+
+        # A window with fewer executions than the references' is noisier than theirs.
+        scarcity = sqrt(max(self._usual_executions / own.executions, 1.0))
+        noise = min(self._noise * scarcity, self._noise + 0.5 / sqrt(own.executions))
+        score = self._score(cautious, cautious_solo, noise, slow_ratio)
+        score_as_seen = self._score(point, self._solo, noise, slow_ratio)
+
+        expected_speed = self._expected_speed(point.load)
+        if score < 1 and (score_as_seen >= max(2 * score, 1) or not expected_speed):
+            raise NoComparisonError(
+                "runs no batches of this size"
+                if size_doubt > 1.05
+                else f"has no load like this ({point.load / self._usual_load:.2g}x the usual)"
+            )
+        observed = capacity.execution_seconds(own)
+        return ComputeComparison(
+            observed_seconds=observed,
+            expected_seconds=observed
+            * point.speed
+            / (expected_speed or _CANNOT_CARRY * self._solo),
+            score=score,
+            solo_ratio=max(cautious_solo, 0.0) / cautious.solo(self._contention),
+            noise=noise,
+            doubtful=doubt * self._solo > 1.04 * cautious_solo,
+            reference_ratios=tuple([self._ratio(each) for each in self._points]),
+        )
+
+    def _locate_own(self, own: Workload, config: ModelConfig) -> tuple[_Point, float]:
+        """Also gives how many times dearer its batches might be than they were priced."""
+        known = self._curve.known_part(own.costs)
+        enough = min(_ENOUGH_KNOWN_EXECUTIONS, own.executions / 2)
+        if known.executions >= max(enough, MIN_EXECUTIONS):
+            return _point(own, 1 / known.pace), 1.0
+        price = self._curve.extrapolate(own.costs)
+        point = _point(own, price.likely / own.busy_seconds)
+        if self._others_cope(own, config):
+            return point, 1.0
+        return point, price.at_most / price.likely
+
+    def _others_cope(self, own: Workload, config: ModelConfig) -> bool:
+        """Whether this pod's large batches are a backlog that the references do not build up."""
+        if not capacity.always_busy(own, config):
+            return False
+        coping = sum(
+            capacity.row_rate(each) >= 0.9 * capacity.row_rate(own)
+            and each.arrival_rate >= 0.5 * own.arrival_rate
+            and capacity.execution_seconds(each) < capacity.execution_seconds(own) / 2
+            and not capacity.saturated(each, config)
+            for each in self._references
+        )
+        return coping >= min(2, len(self._references))
+
+    def _load_doubt(self, load: float, own: Workload, config: ModelConfig) -> float:
+        """How much more speed this load might cost than the measured contention says."""
+        if load < self._usual_load:
+            return min(self._contention_error, self._contention) * (self._usual_load - load)
+        unseen = max(_most_contention(own, config) - self._contention, 0.0)
+        doubt = min(self._contention_error, max(unseen, self._contention / 4))
+        # Past the references' loads, a limit that they never met may set in.
+        beyond = max(load - self._top_load, 0.0)
+        return doubt * (load - self._usual_load) + unseen * beyond * min(beyond / self._top_load, 1)
+
+    def _idle_doubt(self, point: _Point, config: ModelConfig) -> float:
+        """A GPU with next to nothing to do drops its clocks."""
+        idle = point.load < min(_NEARLY_IDLE_LOAD, self._usual_load / 5)
+        return _IDLE_CLOCK_SLOWDOWN if idle and on_gpu(config) else 1.0
+
+    def _score(self, point: _Point, solo: float, noise: float, slow_ratio: float) -> float:
+        expected_speed = solo - self._contention * point.load
+        if expected_speed <= point.speed:
+            return 0.0
+        large = log(expected_speed / point.speed) / log(slow_ratio)
+        spread = max(SPREAD_SIGMAS * noise, _SOLO_SHARE * log(slow_ratio))
+        return min(large, log(solo / point.solo(self._contention)) / spread)
+
+    def _expected_speed(self, load: float) -> float | None:
+        speed = self._solo - self._contention * load
+        return speed if speed > _CANNOT_CARRY * self._solo else None
+
+    def _ratio(self, point: _Point | None) -> float | None:
+        speed = point and self._expected_speed(point.load)
+        return speed / point.speed if point and speed else None
+
+
+def on_gpu(config: ModelConfig) -> bool:
+    return any(device != "cpu" for group in config.groups for device in group.devices)
+
+
+def _point(workload: Workload, speed: float) -> _Point:
+    price_per_request = workload.busy_seconds * speed / workload.requests
+    return _Point(workload.arrival_rate * price_per_request / workload.device_share, speed)
+
+
+def _typical_contention(references: Sequence[Workload]) -> tuple[float, float]:
+    """The references' contention, and how far off it might be."""
+    measured = [each.contention for each in references if each.contention is not None]
+    if len(measured) < 2:
+        return 0.0, 0.5
+    typical = median(measured)
+    standard_error = max(1.25 * sigma(measured, typical), 0.05) / sqrt(len(measured))
+    return typical, 2 * standard_error + 0.1 * typical
+
+
+def _most_contention(own: Workload, config: ModelConfig) -> float:
+    """At worst, overlapping executions take turns. A lone instance can still meet the power cap."""
+    devices = {device for group in config.groups for device in group.devices}
+    if config.instance_count > len(devices) or own.device_share < 0.9:
+        return 1.0
+    return 0.5 if on_gpu(config) else 0.0

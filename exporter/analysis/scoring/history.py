@@ -1,0 +1,56 @@
+"""A model's own earlier windows: the baseline for a lone pod and for a fleet-wide regression."""
+
+from itertools import pairwise
+
+from exporter.analysis.scoring.capacity import row_rate
+from exporter.analysis.scoring.inputs import ScoringSettings
+from exporter.readings.peers import Workload
+
+MIN_WINDOWS = 3
+MAX_WINDOWS = 8
+_RENEWAL_WINDOWS = 360  # six hours by default: a slow drift must not become the baseline
+_NEW_LOAD_RATIO = 1.2
+
+
+class History:
+    """Keeps old windows, spread over the loads that the pod has seen. Offer it only good ones."""
+
+    def __init__(self, settings: ScoringSettings) -> None:
+        self._window = settings.window
+        self._windows: list[Workload] = []  # oldest first
+        self._added_at = self._renewed_at = 0.0
+
+    @property
+    def references(self) -> list[Workload]:
+        return self._windows if len(self._windows) >= MIN_WINDOWS else []
+
+    def forget(self) -> None:
+        self._windows = []
+
+    def offer(self, workload: Workload, now: float, *, unlike: bool) -> None:
+        """`unlike` says that the history could not be compared with this window."""
+        if len(self._windows) >= MIN_WINDOWS and now - self._added_at < self._window:
+            return
+        if len(self._windows) < MAX_WINDOWS:
+            self._renewed_at = now
+        elif now - self._renewed_at > _RENEWAL_WINDOWS * self._window:
+            self._renewed_at = now
+            del self._windows[0]
+        elif unlike:
+            del self._windows[0]
+        elif self._is_new_load(workload):
+            self._windows.remove(self._most_redundant())
+        else:
+            return
+        self._windows.append(workload)
+        self._added_at = now
+
+    def _is_new_load(self, workload: Workload) -> bool:
+        """Loads count as seen once two windows have had them, as a comparison takes two."""
+        rate = row_rate(workload)
+        rates = sorted(row_rate(each) for each in self._windows)
+        return not rates[1] / _NEW_LOAD_RATIO <= rate <= rates[-2] * _NEW_LOAD_RATIO
+
+    def _most_redundant(self) -> Workload:
+        inner = sorted(self._windows, key=row_rate)[1:-1]
+        return min(pairwise(inner), key=lambda pair: row_rate(pair[1]) / row_rate(pair[0]))[1]

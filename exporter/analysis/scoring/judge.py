@@ -1,0 +1,152 @@
+"""Weighs the two baselines over time, and says what state a model's workload is in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from exporter.analysis.scoring.assessment import Assessment, assess
+from exporter.analysis.scoring.compute import NoComparisonError
+from exporter.analysis.scoring.history import History
+from exporter.analysis.scoring.inputs import ScoringSettings
+from exporter.analysis.scoring.sustain import CLEAR_SCORE, Sustain
+from exporter.analysis.scoring.warming import Warming
+from exporter.analysis.verdict import PodState
+from exporter.readings.config import ModelConfig
+from exporter.readings.peers import Workload
+
+BLIND_SLOW_RATIO = 2.0  # where inputs vary in size and nothing sees by how much
+_FASTER_THAN_HISTORY = 0.93
+
+
+class _Outcome(NamedTuple):
+    assessment: Assessment | None = None
+    gap: str = ""  # why references that exist could not be used
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    state: PodState
+    baseline: str | None = None  # the one that decided
+    assessments: dict[str, Assessment] = field(default_factory=dict)  # by baseline
+    peer_gap: str = ""
+    history_gap: str = ""
+    held_back: str = ""  # why this is not allowed to become `slow`
+    regressed: bool = False  # slower than its own past, though not than its peers
+    mid_life: bool = False  # it has been seen running at the proper speed
+
+    @property
+    def deciding(self) -> Assessment | None:
+        return self.assessments[self.baseline] if self.baseline else None
+
+
+class Judge:
+    """Peers decide wherever they can. History decides for a pod that they say nothing about."""
+
+    def __init__(self, settings: ScoringSettings, warming: Warming) -> None:
+        self._settings = settings
+        self._warming = warming
+        self._history = History(settings)
+        self._slow = Sustain(settings)
+        self._regression = Sustain(settings)
+        self._flagged = False  # unlike `_slow`, it lasts through any time without a baseline
+        self._peers_slowed_too = False
+        self._was_healthy = False
+        self._faster_at: float | None = None
+
+    def no_traffic(self, now: float) -> Judgement:
+        self._slow.update(None, now)
+        self._regression.update(None, now)
+        state = PodState.SLOW if self._slow.holds else PodState.UNSCORED
+        return Judgement(state, mid_life=self._was_healthy)
+
+    def judge(
+        self, own: Workload, peers: Sequence[Workload], config: ModelConfig, now: float
+    ) -> Judgement:
+        by_peers, peer_gap = self._assess(own, peers, config)
+        by_history, history_gap = self._assess(own, self._history.references, config)
+        assessments = {
+            name: each for name, each in (("peers", by_peers), ("history", by_history)) if each
+        }
+        baseline = next(iter(assessments), None)
+        if peers and not by_peers and by_history and by_history.score < CLEAR_SCORE:
+            baseline = None  # being no slower than before does not clear a pod that was born slow
+        deciding = assessments[baseline] if baseline else None
+
+        self._follow_regression(by_peers, by_history, now)
+        speeding_up = self._speeding_up(by_peers, by_history, now)
+        held_back = self._held_back(by_peers, by_history) if deciding else ""
+        self._slow.update(
+            deciding.score if deciding else None, now, may_hold=not (held_back or speeding_up)
+        )
+        if deciding and (self._slow.rising or deciding.score < CLEAR_SCORE):
+            self._flagged = self._slow.rising
+        if not self._flagged and all(each.score < CLEAR_SCORE for each in assessments.values()):
+            self._history.offer(own, now, unlike=bool(history_gap))
+
+        state = self._state(deciding, speeding_up)
+        self._was_healthy |= bool(deciding and deciding.score < CLEAR_SCORE / 2)
+        return Judgement(
+            state,
+            baseline,
+            assessments,
+            peer_gap,
+            history_gap,
+            held_back if state is PodState.SUSPECT else "",
+            self._regression.holds and state is not PodState.SLOW,
+            self._was_healthy,
+        )
+
+    def _assess(
+        self, own: Workload, references: Sequence[Workload], config: ModelConfig
+    ) -> _Outcome:
+        if not references:
+            return _Outcome()
+        try:
+            return _Outcome(assess(own, references, config, self._settings.slow_ratio))
+        except NoComparisonError as gap:
+            return _Outcome(gap=str(gap))
+
+    def _follow_regression(
+        self, by_peers: Assessment | None, by_history: Assessment | None, now: float
+    ) -> None:
+        if not (by_peers and by_history):
+            self._regression.update(None, now)
+            return
+        agrees = by_peers.score < CLEAR_SCORE
+        self._peers_slowed_too = agrees and by_history.score >= CLEAR_SCORE
+        self._regression.update(by_history.score if agrees else 0.0, now)
+
+    def _speeding_up(
+        self, by_peers: Assessment | None, by_history: Assessment | None, now: float
+    ) -> bool:
+        if by_history and self._warming.young(now):
+            compute = by_history.compute
+            if not compute.doubtful and compute.solo_ratio < _FASTER_THAN_HISTORY:
+                self._history.forget()  # it was learnt while the model was still cold
+                self._faster_at = now
+        if by_peers:
+            compute = by_peers.compute
+            return self._warming.speeding_up(compute.solo_ratio, compute.noise, now)
+        return self._faster_at is not None and now - self._faster_at < self._settings.window
+
+    def _held_back(self, by_peers: Assessment | None, by_history: Assessment | None) -> str:
+        deciding = by_peers or by_history
+        blind = deciding and deciding.inputs_unknown and deciding.stage == "compute"
+        if blind and (not by_peers or by_peers.compute.solo_ratio < BLIND_SLOW_RATIO):
+            return "longer inputs could explain it"
+        if by_peers and len(by_peers.references) < 2 and not (by_history and by_history.score >= 1):
+            return "one peer's word is not enough"
+        if not by_peers and self._peers_slowed_too:
+            return "its peers had slowed as much when it was last compared with them"
+        return ""
+
+    def _state(self, deciding: Assessment | None, speeding_up: bool) -> PodState:
+        if self._slow.holds:
+            return PodState.SLOW
+        if speeding_up and not (
+            deciding and deciding.score < CLEAR_SCORE / 2 and self._was_healthy
+        ):
+            return PodState.WARMING
+        if not deciding:
+            return PodState.UNSCORED
+        return PodState.SUSPECT if self._slow.rising else PodState.HEALTHY

@@ -1,0 +1,205 @@
+"""Scores a pod: its models, its peers, and the verdict on the whole."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import median
+
+from exporter.analysis.activity import ModelActivity, TritonState
+from exporter.analysis.causes import Symptom, rank_causes
+from exporter.analysis.scoring.inputs import Observation, ScoringSettings
+from exporter.analysis.scoring.model import ModelScorer
+from exporter.analysis.scoring.roster import Roster
+from exporter.analysis.scoring.vitals import VitalsWindow
+from exporter.analysis.verdict import PodState, RankedCause, Verdict
+from exporter.readings.identity import ModelKey
+from exporter.readings.peers import (
+    LARGEST,
+    MAX_SUMMARY_MODELS,
+    MAX_TEXT_LENGTH,
+    PeerSummary,
+    Vitals,
+)
+
+# A pod is in the first of these states that any of its models is in.
+_PRECEDENCE = (
+    PodState.STALLED,
+    PodState.SLOW,
+    PodState.SUSPECT,
+    PodState.HEALTHY,
+    PodState.WARMING,
+    PodState.UNSCORED,
+)
+_NOT_UP = {
+    TritonState.STARTING: Verdict(PodState.STARTING, "Triton is starting."),
+    TritonState.DOWN: Verdict(PodState.DOWN, "Triton does not answer."),
+}
+_MAX_UNSEEN_WINDOWS = 5
+
+
+class PodScorer:
+    def __init__(self, settings: ScoringSettings) -> None:
+        self._settings = settings
+        self._roster = Roster(settings)
+        self._vitals = VitalsWindow(settings)
+        self._healthy_vitals: Vitals | None = None
+        self._symptom: Symptom | None = None
+        self._models: dict[ModelKey, ModelScorer] = {}
+        self._up_at = 0.0
+        self._ticks = 0
+        self._summary = PeerSummary(
+            protocol=1,
+            sidecar_id=settings.sidecar_id,
+            at=0.0,
+            pod=settings.pod,
+            node=settings.node,
+            cohort=settings.cohort,
+        )
+
+    @property
+    def summary(self) -> PeerSummary:
+        """What to tell peers."""
+        return self._summary
+
+    def peers_to_read(self, addresses: Sequence[str], now: float) -> Sequence[str]:
+        """Pass the same object for as long as the addresses stay the same."""
+        return self._roster.to_read(addresses, now)
+
+    def observe(self, observation: Observation) -> Verdict:
+        now = observation.now
+        self._vitals.observe(observation)
+        if observation.triton is not TritonState.UP:
+            # A missed reading must not cost a model its history; a restart shows as a new load.
+            if now - self._up_at > _MAX_UNSEEN_WINDOWS * self._settings.window:
+                self._models = {}
+            self._summary = replace(self._summary, at=now, models={})
+            return _NOT_UP[observation.triton]
+        self._up_at = now
+
+        self._roster.record(observation.peers, self._runs_a_model_of_ours)
+        self._track(observation.models)
+        due = self._feed(observation.models, now)
+        if due:
+            self._judge(due, now)
+        slice_ended = self._ticks % self._settings.intervals_per_slice == 0
+        self._ticks += 1
+        if slice_ended:
+            self._describe_pod(observation)
+            self._roster.rotate(now, self._peers_to_keep())
+        if due or slice_ended:
+            self._publish(now)
+        return self._verdict()
+
+    def _track(self, activities: Sequence[ModelActivity]) -> None:
+        models = {}
+        for index, activity in enumerate(activities):
+            model = self._models.get(activity.key)
+            if model is None or not model.follows(activity):
+                model = ModelScorer(activity, self._settings, phase=index)
+            models[activity.key] = model
+        self._models = models
+
+    def _feed(self, activities: Sequence[ModelActivity], now: float) -> list[ModelScorer]:
+        """Gives each model its interval, and returns those whose slice has ended."""
+        fed = [(self._models[activity.key], activity) for activity in activities]
+        loads = {True: 0.0, False: 0.0}  # on GPUs, and on the CPU
+        for model, activity in fed:
+            if activity.seconds and model.kind:
+                loads[model.on_gpu] += model.meter.price(activity.costs) / activity.seconds
+        return [model for model, each in fed if model.observe(each, loads[model.on_gpu], now)]
+
+    def _judge(self, due: Sequence[ModelScorer], now: float) -> None:
+        comparable = [each for each in self._roster.summaries(now) if self._is_alike(each)]
+        busy = {model: model.busy for model in self._models.values()}
+        totals = {True: 0.0, False: 0.0}
+        for model, share in busy.items():
+            totals[model.on_gpu] += share
+        for model in due:
+            model.judge(comparable, max(totals[model.on_gpu] - busy[model], 0.0), now)
+
+    def _is_alike(self, peer: PeerSummary) -> bool:
+        own = self._summary
+        return (
+            peer.sidecar_id != own.sidecar_id
+            and peer.cohort == own.cohort
+            and peer.triton_version == own.triton_version
+            and _agree(peer.gpu_name, own.gpu_name)
+            and _agree(peer.gpu_memory_bytes, own.gpu_memory_bytes)
+        )
+
+    def _runs_a_model_of_ours(self, peer: PeerSummary) -> bool:
+        return self._is_alike(peer) and not peer.models.keys().isdisjoint(self._summary.models)
+
+    def _peers_to_keep(self) -> set[str] | None:
+        wishes = [model.peers_to_keep() for model in self._models.values()]
+        wanted = [wish for wish in wishes if wish is not None]
+        return set().union(*wanted) if wanted else None
+
+    def _describe_pod(self, observation: Observation) -> None:
+        """What is unknown for now keeps its last value: losing NVML does not change the GPU."""
+        own = self._summary
+        gpus = observation.gpus.gpus if observation.gpus else ()
+        names = ", ".join(sorted({gpu.name for gpu in gpus if gpu.name}))
+        sizes = [gpu.memory_total_bytes or 0 for gpu in observation.triton_gpus]
+        sizes = [size for size in sizes if 0 < size <= LARGEST]
+        self._summary = replace(
+            own,
+            triton_version=(observation.triton_version or "")[:MAX_TEXT_LENGTH]
+            or own.triton_version,
+            gpu_name=names[:MAX_TEXT_LENGTH] or own.gpu_name,
+            gpu_memory_bytes=max(sizes, default=own.gpu_memory_bytes),
+            vitals=self._vitals.vitals(observation.now),
+        )
+
+    def _publish(self, now: float) -> None:
+        models = list(self._models.values())
+        if len(models) > MAX_SUMMARY_MODELS:
+            models = sorted(models, key=lambda model: -model.busy)[:MAX_SUMMARY_MODELS]
+        workloads = {model.kind: model.workload for model in models if model.kind}
+        self._summary = replace(self._summary, at=now, models=workloads)
+
+    def _verdict(self) -> Verdict:
+        if not self._models:
+            return Verdict(PodState.UNSCORED, "No model is loaded.")
+        verdicts = {model: model.verdict for model in self._models.values()}
+        model, worst = min(
+            verdicts.items(),
+            key=lambda item: (
+                _PRECEDENCE.index(item[1].state),
+                -(item[1].score or 0.0),
+                item[0].config.ensemble,
+            ),
+        )
+        scores = [each.score for each in verdicts.values() if each.score is not None]
+        if worst.state is PodState.HEALTHY and max(scores) < 0.25:
+            self._healthy_vitals = self._summary.vitals
+        return Verdict(
+            state=worst.state,
+            reason=f"{worst.key.name}: {worst.reason}",
+            score=max(scores, default=None),
+            models=tuple(verdicts.values()),
+            causes=self._causes(model) if worst.state is PodState.SLOW else (),
+            findings=tuple([finding for each in verdicts for finding in each.findings]),
+        )
+
+    def _causes(self, model: ModelScorer) -> tuple[RankedCause, ...]:
+        judgement, deciding = model.judgement, model.judgement.deciding
+        if deciding and judgement.baseline and model.workload and deciding.score >= 1:
+            copies = [each.copy_seconds for _, each in model.peers if each.copy_seconds]
+            self._symptom = Symptom(
+                slowdown=deciding.slowdown(deciding.stage, judgement.baseline),
+                mid_life=judgement.mid_life,
+                on_gpu=model.on_gpu,
+                inputs_unknown=deciding.inputs_unknown,
+                copy_seconds=model.workload.copy_seconds,
+                peer_copy_seconds=median(copies) if copies else None,
+                vitals=self._summary.vitals,
+                peer_vitals=[peer.vitals for peer, _ in model.peers],
+                earlier_vitals=self._healthy_vitals,
+            )
+        # While the score falls or is unknown, the evidence from when it was high still stands.
+        settings = self._settings
+        return rank_causes(self._symptom, settings.pod, settings.node) if self._symptom else ()
+
+
+def _agree(theirs: object, ours: object) -> bool:
+    return theirs is None or ours is None or theirs == ours

@@ -1,0 +1,85 @@
+"""Compares queue time, and the tail of request time, with those of references at least as busy."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import log2
+
+from exporter.analysis.scoring import capacity
+from exporter.analysis.scoring.robust import faster_ones, faster_typical
+from exporter.readings.config import ModelConfig
+from exporter.readings.peers import Workload
+
+SLOW_WAIT_RATIO = 2.0
+_MAX_LOAD_RATIO = 2.0
+_LOAD_EXPONENT = 3  # waiting grows much faster than load, so a quieter reference is marked up
+_SPREAD_RATIO = 1.5
+_SHORTEST_SECONDS = 1e-6
+
+
+@dataclass(frozen=True, slots=True)
+class WaitComparison:
+    observed_seconds: float
+    expected_seconds: float
+    score: float
+
+
+def compare_queue(
+    own: Workload, references: Sequence[Workload], config: ModelConfig
+) -> WaitComparison | None:
+    waits = _at_own_load(own, references, lambda each: each.queue_seconds)
+    if own.queue_seconds is None or not waits or config.sequence:  # sequences wait for a slot
+        return None
+    expected = max(faster_typical(waits), _SHORTEST_SECONDS)
+    if not capacity.has_idle_time(own, config):
+        return WaitComparison(own.queue_seconds, expected, 0.0)
+    # A quiet pod sits out the whole queue delay, where a busy one fills its batch sooner.
+    usual = max(expected, config.max_queue_delay_seconds)
+    bar = max(_bar(usual, waits), usual + capacity.execution_seconds(own))
+    return WaitComparison(own.queue_seconds, expected, _score(own.queue_seconds, usual, bar))
+
+
+def compare_tail(
+    own: Workload, references: Sequence[Workload], config: ModelConfig
+) -> WaitComparison | None:
+    """Judges p99 as a multiple of the pod's own median: a slower median is compute's business."""
+    shapes = _at_own_load(own, references, _tail_shape)
+    if not (own.p99_seconds and own.p50_seconds and shapes):
+        return None
+    if config.variable_dims or config.sequence or config.cached:  # requests differ by nature
+        return None
+    tails = [own.p50_seconds * shape for shape in shapes]
+    expected = faster_typical(tails)
+    if not capacity.has_idle_time(own, config):
+        return WaitComparison(own.p99_seconds, expected, 0.0)
+    dearest = max(cost.seconds / cost.executions for cost in own.costs)
+    usual = max(expected, dearest)  # a few large requests make a long tail honestly
+    return WaitComparison(
+        own.p99_seconds, expected, _score(own.p99_seconds, usual, _bar(usual, tails))
+    )
+
+
+def _tail_shape(workload: Workload) -> float | None:
+    p50, p99 = workload.p50_seconds, workload.p99_seconds
+    return p99 / p50 if p50 and p99 else None
+
+
+def _at_own_load(
+    own: Workload, references: Sequence[Workload], measure: Callable[[Workload], float | None]
+) -> list[float]:
+    """The most that each reference's figure would be at this pod's load. Empty with too few."""
+    rows = capacity.row_rate(own)
+    figures = []
+    for each in references:
+        if (figure := measure(each)) is not None:
+            busier = max(own.arrival_rate / each.arrival_rate, rows / capacity.row_rate(each), 1.0)
+            if busier <= _MAX_LOAD_RATIO:
+                figures.append(figure * busier**_LOAD_EXPONENT)
+    return figures if len(figures) >= min(2, len(references)) else []
+
+
+def _bar(usual: float, figures: Sequence[float]) -> float:
+    return max(SLOW_WAIT_RATIO * usual, _SPREAD_RATIO * faster_ones(figures)[-1])
+
+
+def _score(observed: float, usual: float, bar: float) -> float:
+    return log2(1 + max(observed - usual, 0.0) / (bar - usual))

@@ -1,0 +1,162 @@
+"""Adds one model's intervals up into its Workload."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from exporter.analysis.activity import ModelActivity
+from exporter.analysis.scoring.inputs import ScoringSettings
+from exporter.readings.distributions import LATENCY_BOUNDS, Histogram
+from exporter.readings.peers import LARGEST, SMALLEST, SizeCost, Workload
+
+MIN_EXECUTIONS = 10
+MIN_TAIL_REQUESTS = 1000  # ten of them lie past the 99th percentile
+_MIN_SLICES_TO_TRIM = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Slice:
+    ended_at: float
+    seconds: float
+    requests: int
+    arrivals: int
+    arrival_pairs: float  # pairs that arrived in one interval, per second of it
+    costs: tuple[SizeCost, ...]
+    input_bytes: int | None
+    queue_seconds: float | None
+    copy_seconds: float | None
+    latency: Sequence[int] | None
+
+    def typical_latency(self) -> float:
+        executions = sum([cost.executions for cost in self.costs])
+        if not executions or not self.requests:
+            return 0.0
+        busy = sum([cost.seconds for cost in self.costs])
+        return busy / executions + (self.queue_seconds or 0.0) / self.requests
+
+
+class Window:
+    """The last few slices of a model's traffic."""
+
+    def __init__(self, settings: ScoringSettings) -> None:
+        self._settings = settings
+        self._size = max(round(settings.window / settings.slice_seconds), 1)
+        self._slices: deque[_Slice] = deque(maxlen=self._size)
+        self._pending = 0
+
+    @property
+    def filled(self) -> bool:
+        return len(self._slices) >= min(self._size, _MIN_SLICES_TO_TRIM)
+
+    def add(self, intervals: Sequence[ModelActivity], now: float) -> None:
+        arrivals = [self._arrivals(interval) for interval in intervals]
+        costs = [item for interval in intervals for item in interval.costs.items()]
+        latencies = [interval.latency.counts for interval in intervals if interval.latency]
+        self._slices.append(
+            _Slice(
+                ended_at=now,
+                seconds=sum([interval.seconds for interval in intervals]),
+                requests=sum([interval.requests for interval in intervals]),
+                arrivals=sum(arrivals),
+                arrival_pairs=sum(
+                    [
+                        n * (n - 1) / each.seconds
+                        for n, each in zip(arrivals, intervals, strict=True)
+                    ]
+                ),
+                costs=_merged(
+                    (bucket, cost.executions, cost.rows, cost.seconds) for bucket, cost in costs
+                ),
+                input_bytes=(
+                    sum([cost.input_bytes for _, cost in costs])
+                    if all(cost.input_bytes for _, cost in costs)
+                    else None
+                ),
+                queue_seconds=_total(interval.queue_seconds for interval in intervals),
+                copy_seconds=_total(
+                    stage
+                    for each in intervals
+                    for stage in (each.input_seconds, each.output_seconds)
+                ),
+                latency=_added(latencies) if len(latencies) == len(intervals) else None,
+            )
+        )
+
+    def _arrivals(self, interval: ModelActivity) -> int:
+        """A pod that falls behind is offered more than it finishes."""
+        before, self._pending = self._pending, interval.pending or 0
+        return max(interval.requests + interval.failures + self._pending - before, 0)
+
+    def workload(
+        self, now: float, neighbours_busy: float, contention: float | None
+    ) -> Workload | None:
+        """None with too little traffic."""
+        oldest = now - self._settings.window - self._settings.slice_seconds
+        slices = [each for each in self._slices if each.ended_at > oldest]
+        if len(slices) >= _MIN_SLICES_TO_TRIM:
+            # Every pod leaves out its slowest slice, so that one hiccup is not a window's worth.
+            slices.remove(max(slices, key=_Slice.typical_latency))
+        costs = _merged(cost for each in slices for cost in each.costs)
+        requests = sum([each.requests for each in slices])
+        if not requests or sum([cost.executions for cost in costs]) < MIN_EXECUTIONS:
+            return None
+
+        seconds = sum([each.seconds for each in slices])
+        busy = sum([cost.seconds for cost in costs]) / seconds
+        arrivals = max(sum([each.arrivals for each in slices]), 1)
+        crowded_rate = sum([each.arrival_pairs for each in slices]) / arrivals
+        input_bytes = _total(each.input_bytes for each in slices)
+        p50, p99 = _percentiles(slices)
+        return Workload(
+            seconds=_bounded(seconds),
+            requests=requests,
+            arrival_rate=_bounded(max(crowded_rate, arrivals / seconds)),
+            costs=costs,
+            device_share=_bounded(busy / (busy + neighbours_busy)),
+            contention=contention,
+            bytes_per_row=_mean(input_bytes, sum([cost.rows for cost in costs])),
+            queue_seconds=_mean(_total(each.queue_seconds for each in slices), requests),
+            copy_seconds=_mean(_total(each.copy_seconds for each in slices), requests),
+            p50_seconds=p50,
+            p99_seconds=p99,
+        )
+
+
+def _merged(costs: Iterable[tuple[int, int, int, float]]) -> tuple[SizeCost, ...]:
+    """Leaves out what cannot be priced: failed batches report no rows, or no time."""
+    sums: dict[int, tuple[int, int, float]] = {}
+    for bucket, executions, rows, seconds in costs:
+        if executions and rows and SMALLEST <= seconds < LARGEST / 1000:
+            so_far = sums.get(bucket, (0, 0, 0.0))
+            sums[bucket] = so_far[0] + executions, so_far[1] + rows, so_far[2] + seconds
+    return tuple([SizeCost(bucket, *sums[bucket]) for bucket in sorted(sums)])
+
+
+def _percentiles(slices: Sequence[_Slice]) -> tuple[float | None, float | None]:
+    counts = [each.latency for each in slices if each.latency is not None]
+    latency = Histogram(_added(counts), 0.0)
+    if len(counts) < len(slices) or latency.count < MIN_TAIL_REQUESTS:
+        return None, None
+    return latency.quantile(LATENCY_BOUNDS, 0.5), latency.quantile(LATENCY_BOUNDS, 0.99)
+
+
+def _added(counts: Sequence[Sequence[int]]) -> tuple[int, ...]:
+    return tuple(map(sum, zip(*counts, strict=True)))
+
+
+def _total(values: Iterable[float | None]) -> float | None:
+    total = 0.0
+    for value in values:
+        if value is None:
+            return None
+        total += value
+    return total
+
+
+def _mean(total: float | None, count: int) -> float | None:
+    return None if total is None else _bounded(total / count)
+
+
+def _bounded(value: float) -> float:
+    """Keeps a figure within what peers accept."""
+    return min(max(value, SMALLEST), LARGEST)
