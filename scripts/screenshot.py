@@ -1,12 +1,21 @@
-"""Retakes the README's picture of the status page: `python -m scripts.screenshot`."""
+"""Retakes the README's picture of the demo fleet's slow pod: `python -m scripts.screenshot`."""
 
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from playwright.sync_api import Browser, sync_playwright
 
 from exporter.demo.downloads import UnavailableError
+from exporter.demo.fleet import Fleet
+from exporter.demo.process import wait_until
+from exporter.demo.sidecar import Sidecar
+
+PICTURE = Path(__file__).parents[1] / "docs/images/status-page.png"
+WIDTH = 1200
+HISTORY_SECONDS = 90  # enough for the charts to have a shape
 
 
 @contextmanager
@@ -16,3 +25,25 @@ def chromium() -> Iterator[Browser]:
         raise UnavailableError("Chromium is not on PATH: install the chromium package")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+
+
+def is_slow_with_history(sidecar: Sidecar) -> bool:
+    status = sidecar.status()
+    times = [point["timestamp"] for point in status["history"]]
+    return status["verdict"]["state"] == "slow" and times[-1] - times[0] >= HISTORY_SECONDS
+
+
+def main() -> None:
+    with chromium() as browser, tempfile.TemporaryDirectory() as work, Fleet(Path(work)) as fleet:
+        sidecar = fleet.pods["pod-slow"].sidecar
+        wait_until(lambda: is_slow_with_history(sidecar), "pod-slow to be found slow", 300)
+        page = browser.new_page(viewport={"width": WIDTH, "height": 800}, device_scale_factor=1.5)
+        page.goto(sidecar.url)
+        bottom = page.locator("#models").evaluate("card => card.getBoundingClientRect().bottom")
+        page.set_viewport_size({"width": WIDTH, "height": round(bottom) + 14})
+        page.screenshot(path=PICTURE)
+    print(f"Wrote {PICTURE}, {PICTURE.stat().st_size // 1000} kB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,5 +1,6 @@
 """The pieces that charts are built from."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Literal
 
@@ -26,6 +27,12 @@ def tag(name: str, css: str = "", /, *children: str, **attributes: str | float) 
         opening += f' {key.replace("_", "-")}="{escape(legible(value))}"'
     content = "".join(escape(legible(child)) for child in children)
     return Markup(f"<{opening}>{content}</{name}>")
+
+
+def prose(text: str) -> Markup:
+    """Sets `commands` between backticks as code."""
+    parts = enumerate(re.split("`([^`]+)`", text))
+    return tag("span", "", *(tag("code", "", part) if i % 2 else part for i, part in parts))
 
 
 def tooltip(text: str) -> Markup:

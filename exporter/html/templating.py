@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from exporter.html.formats import counted, number, percent, times
-from exporter.html.markup import legible
+from exporter.html.markup import legible, prose
 from exporter.text import duration
 
 UNKNOWN = "\N{EN DASH}"
@@ -42,4 +42,5 @@ _ENVIRONMENT.globals.update(stylesheet=STYLESHEET, unknown=UNKNOWN)
 _ENVIRONMENT.filters.update(
     {show.__name__: _or_unknown(show) for show in (duration, number, percent, times)},
     counted=counted,
+    prose=prose,
 )

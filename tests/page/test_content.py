@@ -16,14 +16,13 @@ from exporter.readings.identity import InstanceKey, ModelKey
 from exporter.readings.triton import TritonGpu
 from exporter.web.status_page import MAX_FINDINGS, render_status_page
 from exporter.web.status_page.gpus import MAX_GPUS
-from exporter.web.status_page.history import MAX_HISTORY_POINTS
 from exporter.web.status_page.models import (
     MAX_CHARTED_MODELS,
     MAX_INSTANCE_CHARTS,
     MAX_LISTED_MODELS,
 )
 from exporter.web.status_page.startup import MAX_COLD_INSTANCES, MAX_LOADS
-from tests.page.snapshots import NOW, bare, crowded_pod, instance, model, sizes, slow_pod
+from tests.page.snapshots import bare, crowded_pod, instance, model, sizes, slow_pod
 
 
 def section(snapshot, name):
@@ -62,10 +61,11 @@ def test_a_pod_that_only_queues_leads_with_its_queue_time():
     assert "Queue against peers 6.00x" in section(pod, "answer")
 
 
-def test_pod_latency_weighs_models_by_their_requests():
+def test_pod_latency_weighs_models_by_their_requests_and_counts_none_twice():
     rare = model("rare", rate=10)
     rare = replace(rare, recent=replace(rare.recent, stage_seconds={"infer": 0.12}))
-    answer = section(bare(models=(model(rate=90), rare)), "answer")
+    ensemble = replace(model("pipeline"), config=ModelConfig(ensemble=True))
+    answer = section(bare(models=(model(rate=90), rare, ensemble)), "answer")
     assert "Mean latency 30 ms Requests/s 100" in answer
 
 
@@ -78,20 +78,13 @@ def test_peers_are_listed_slowest_first_with_their_load():
 def test_a_lone_pod_says_what_it_cannot_see_and_how_to_add_peers():
     source = SourceHealth("peers", SourceState.OFF, "No peers are set.", "Pass --peer-dns.")
     peers = section(bare(sources=(source,)), "peers")
-    assert "born with cannot be seen. No peers are set. Pass --peer-dns." in peers
+    assert "from birth cannot be seen. No peers are set. Pass --peer-dns." in peers
 
 
 def test_history_shows_stages_and_states_over_its_span():
     history = section(slow_pod(), "history")
     assert "\N{MINUS SIGN}10 min \N{MINUS SIGN}5 min now" in history
     assert "infer queue input output other healthy suspect slow" in history
-
-
-def test_history_from_before_the_clock_went_back_is_left_out():
-    pod = slow_pod()
-    ahead = [replace(p, timestamp=NOW + 9000, state=PodState.WARMING) for p in pod.history[:3]]
-    jumped = replace(pod, history=(*ahead, *pod.history))
-    assert section(jumped, "history") == section(pod, "history")
 
 
 def test_a_model_shows_percentiles_and_fill():
@@ -184,6 +177,13 @@ def test_findings_and_sources_come_with_their_fixes():
     assert "Dropped past a limit: 7 log_lines" in sources
 
 
+def test_a_fix_sets_its_commands_as_code_and_its_snippet_apart():
+    finding = replace(slow_pod().findings[0], fix="Run `lint <dir>`, then add:\na {\n  b: 1\n}")
+    page = render_status_page(bare(findings=(finding,)))
+    assert "Run <code>lint &lt;dir&gt;</code>, then add:" in page
+    assert "<pre>a {\n  b: 1\n}</pre>" in page
+
+
 def test_of_1000_models_the_worst_and_busiest_are_shown_and_the_rest_counted():
     pod = crowded_pod(1000)
     models = section(pod, "models")
@@ -202,8 +202,7 @@ def test_of_1000_models_the_worst_and_busiest_are_shown_and_the_rest_counted():
 def test_the_page_does_not_grow_with_its_input():
     def size(scale):
         pod = crowded_pod(100 * scale)
-        gpus, history = pod.gpus * MAX_GPUS * scale, pod.history[:1] * MAX_HISTORY_POINTS * scale
-        return len(render_status_page(replace(pod, gpus=gpus, history=history)))
+        return len(render_status_page(replace(pod, gpus=pod.gpus * MAX_GPUS * scale)))
 
     assert size(10) < size(1) * 1.02
 

@@ -25,18 +25,18 @@ _HEADLINE_AND_NEXT_STEP = {
         "This pod is not scored",
         "A score needs steady traffic and a baseline: comparable peers, or this pod's own past.",
     ),
-    PodState.HEALTHY: ("This pod is healthy", "Nothing to do about its speed."),
+    PodState.HEALTHY: ("This pod is healthy", "Leave it in service."),
     PodState.SUSPECT: (
         "This pod may be slow",
         "Keep watching. The evidence is not yet enough to take the pod out of service.",
     ),
     PodState.SLOW: (
         "This pod is slow",
-        "Save the evidence with triton-exporter doctor --bundle, then replace the pod.",
+        "Save the evidence with `triton-exporter doctor --bundle FILE`, then replace the pod.",
     ),
     PodState.STALLED: (
         "This pod has stalled",
-        "Save the evidence with triton-exporter doctor --bundle, then restart the pod.",
+        "Save the evidence with `triton-exporter doctor --bundle FILE`, then restart the pod.",
     ),
     PodState.DOWN: (
         "Triton is down",
@@ -59,7 +59,9 @@ class Answer:
 def answer(snapshot: Snapshot) -> Answer:
     headline, next_step = _HEADLINE_AND_NEXT_STEP[snapshot.verdict.state]
     worst = worst_model(snapshot.verdict)
-    traffic = [m.recent for m in snapshot.models if m.recent and m.recent.seconds]
+    # An ensemble's requests are counted already, as its steps'.
+    steps = [m for m in snapshot.models if not (m.config and m.config.ensemble)]
+    traffic = [m.recent for m in steps if m.recent and m.recent.seconds]
     timed = [recent for recent in traffic if recent.requests and recent.stage_seconds]
     seconds = sum(recent.requests * sum(recent.stage_seconds.values()) for recent in timed)
     return Answer(

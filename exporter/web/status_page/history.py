@@ -10,8 +10,6 @@ from exporter.analysis.snapshot import HistoryPoint, Snapshot
 from exporter.html import SECONDS, Axis, Band, Series, line_chart, stacked_chart, strip
 from exporter.web.status_page.states import TONES
 
-MAX_HISTORY_POINTS = 720
-
 # In the order of their colours, which is also from the bottom of the stack up.
 STAGES = ("infer", "queue", "input", "output", "other")
 
@@ -27,7 +25,7 @@ class HistoryCharts:
 
 
 def history_charts(snapshot: Snapshot) -> HistoryCharts | None:
-    points = _since_clock_went_back(snapshot.history[-MAX_HISTORY_POINTS:])
+    points = snapshot.history
     if len(points) < 2:
         return None
     timed = [(point.timestamp - points[-1].timestamp, point) for point in points]
@@ -39,11 +37,6 @@ def history_charts(snapshot: Snapshot) -> HistoryCharts | None:
         line_chart([rates], title="Requests per second", x=axis),
         strip(_bands(timed), title="The pod's state", x=axis),
     )
-
-
-def _since_clock_went_back(points: Sequence[HistoryPoint]) -> Sequence[HistoryPoint]:
-    steps = enumerate(pairwise(points), start=1)
-    return points[max((i for i, (a, b) in steps if b.timestamp < a.timestamp), default=0) :]
 
 
 def _time_axis(span: float) -> Axis:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
+from exporter.analysis.startup.findings import PHASE_NAMES
 from exporter.analysis.startup_report import ColdInstance, ModelLoad, StartupReport
 from exporter.html import Span, TimelineRow, Tone, timeline
 from exporter.html.templating import UNKNOWN
@@ -14,11 +15,7 @@ from exporter.web.status_page.shortlist import Shortlist, shortlist
 MAX_LOADS = 16
 MAX_COLD_INSTANCES = 8
 
-_PHASE_NAMES = {
-    "instance_setup": "instance set-up",
-    "warmup": "warm-up",
-    "model_setup": "model set-up",
-}
+_COLOUR_ORDER = [PHASE_NAMES[phase] for phase in ("instance_setup", "warmup", "model_setup")]
 _OUTCOME_TONES: dict[str, Tone] = {"failed": "bad", "loading": "warn", "loaded": "accent"}
 _URGENCY = {"failed": 0, "loading": 1}
 
@@ -49,13 +46,13 @@ def startup_section(report: StartupReport) -> StartupSection:
 
 
 def _timeline(rows: Sequence[TimelineRow]) -> Markup | None:
-    return timeline(rows, order=list(_PHASE_NAMES.values())) if rows else None
+    return timeline(rows, order=_COLOUR_ORDER) if rows else None
 
 
 def _row(load: ModelLoad, origin: float) -> TimelineRow:
     spans = [
         Span(
-            _PHASE_NAMES.get(phase.name, phase.name),
+            PHASE_NAMES[phase.name],
             phase.offset_seconds - origin,
             phase.seconds,
             "muted" if phase.name == "waiting" else None,

@@ -1,0 +1,44 @@
+"""The page in Chromium, from a real sidecar beside a real, tapped Triton."""
+
+import pytest
+from playwright.sync_api import expect
+
+from exporter.demo.repository import Behaviour, Model
+from exporter.demo.sidecar import Sidecar
+from exporter.demo.triton import Triton
+
+pytestmark = pytest.mark.real
+
+# A folder's name, so it has no slash. It goes to an ensemble, since the Python backend cannot
+# load a model whose path means something to a shell.
+NAME = "<img src=x onerror=alert(1)><b>&amp;'"
+MODELS = [
+    Model("ranker", Behaviour(base_seconds=0.01), instances=2, max_batch_size=8),
+    Model(NAME, step="ranker", max_batch_size=8),
+]
+
+
+def test_the_page_follows_a_pod_with_a_model_name_full_of_html(page, tmp_path):
+    with (
+        Triton(tmp_path / "pod-a", MODELS, tap=True) as triton,
+        Sidecar(triton, ["--interval=0.5", "--window=5m"]) as sidecar,
+    ):
+        page.goto(sidecar.url)
+        ranker = page.locator(".model", has_text="ranker v1")
+        expect(page.locator(".model > summary h3")).to_have_text([f"{NAME} v1", "ranker v1"])
+        expect(ranker.locator(".tile h4")).to_have_text(["ranker_0_0 cpu", "ranker_0_1 cpu"])
+        expect(page.locator("#startup .rows").first).to_contain_text("ranker")
+        expect(page.locator("#gpu")).to_contain_text("GPU not checked")
+
+        for rows in (2, 2, 2, 6):
+            triton.infer("ranker", rows)
+        columns = ranker.locator(".columns .column")
+        expect(columns).to_have_text(["up to 2: 3 (75%)", "up to 6: 1 (25%)"])
+        expect(ranker.locator(".stats")).to_contain_text("p99")
+        expect(ranker.locator(".stats")).to_contain_text("38% of 8")
+        expect(page.locator("img")).to_have_count(0)
+
+        triton.kill()
+        expect(page.locator("h1")).to_have_text("Triton is down")
+        sidecar.kill()
+        expect(page.get_by_role("alert")).to_contain_text("The sidecar is not answering")
