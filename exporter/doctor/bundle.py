@@ -18,12 +18,12 @@ from pydantic_core import to_json
 
 from exporter.analysis.snapshot import Snapshot
 from exporter.doctor.report import print_report
+from exporter.doctor.scrub import scrub_metrics, scrub_snapshot
 from exporter.errors import CommandError
 from exporter.text import printable
 
 Fetch = Callable[[str], bytes]
 
-_ROUTES = {"configs.json": "/configs.json", "metrics.txt": "/metrics"}
 _CONTENTS = """\
 Evidence on one NVIDIA Triton Inference Server pod, saved by `triton-exporter doctor --bundle`.
 
@@ -31,7 +31,7 @@ report.txt    Start here: the verdict, its likely causes, the hardware and the v
 status.json   All that the exporter knew. See verdict (peers are under its models), history,
               gpus, host, startup, findings and sources.
 configs.json  Each loaded model's config, with secrets redacted.
-metrics.txt   The exporter's Prometheus page.
+metrics.txt   The exporter's own Prometheus series.
 """
 
 
@@ -43,7 +43,7 @@ def write_bundle(snapshot: Snapshot, fetch: Fetch, output: IO[bytes]) -> list[st
         gzip.GzipFile(filename="", mode="wb", fileobj=output) as compressed,
         tarfile.open(fileobj=compressed, mode="w|") as archive,
     ):
-        for name, content in _members(snapshot, fetch, missing):
+        for name, content in _members(scrub_snapshot(snapshot), fetch, missing):
             member = tarfile.TarInfo(f"{folder}/{name}")
             member.size, member.mtime = len(content), int(snapshot.timestamp)
             archive.addfile(member, io.BytesIO(content))
@@ -72,9 +72,13 @@ def _members(snapshot: Snapshot, fetch: Fetch, missing: list[str]) -> Iterator[t
     print_report(snapshot, report)
     yield "report.txt", report.getvalue().encode()
     yield "status.json", to_json(snapshot, indent=1, inf_nan_mode="null")
-    for name, route in _ROUTES.items():
+    fetched: dict[str, Callable[[], bytes]] = {
+        "configs.json": lambda: fetch("/configs.json"),  # the sidecar has redacted it
+        "metrics.txt": lambda: scrub_metrics(fetch("/metrics")),
+    }
+    for name, content in fetched.items():
         try:
-            yield name, fetch(route)
+            yield name, content()
         except CommandError as error:  # the pod may be going: keep what there is
             missing.append(printable(f"{name} is missing: {error}"))
     yield "README.txt", "\n".join([_CONTENTS, *missing]).encode()

@@ -79,7 +79,9 @@ def _findings(snapshot: Snapshot) -> Iterator[_Block]:
         model = f" ({finding.model})" if finding.model else ""
         yield _line(1, _status(finding.severity), f" {finding.code}{model}: {finding.message}")
         if finding.fix:
-            yield _line(2, f"Fix: {finding.fix}")
+            advice, *snippet = finding.fix.split("\n")
+            yield _line(2, f"Fix: {advice}")
+            yield from (_line(3, line) for line in snippet)
     yield from _more(len(snapshot.findings) - MAX_FINDINGS)
 
 

@@ -102,6 +102,12 @@ def test_a_long_command_stays_on_one_line():
     assert command in report(replace(BRAKED, verdict=replace(BRAKED.verdict, causes=(cause,))))
 
 
+def test_a_fix_with_a_config_snippet_keeps_its_lines():
+    finding = Finding("odd", Severity.INFO, "a", "seen", "Add:\nblock {\n  count: 2\n}")
+    text = report(replace(HEALTHY, findings=(finding,)))
+    assert "    Fix: Add:\n      block {\n        count: 2\n      }\n" in text
+
+
 def test_among_a_thousand_models_the_slow_one_comes_first():
     idle = [ModelVerdict(ModelKey(f"m{n}", "1"), PodState.UNSCORED, "idle") for n in range(999)]
     verdict = replace(BRAKED.verdict, models=(*idle, *BRAKED.verdict.models))
