@@ -91,7 +91,7 @@ def _verdict() -> list[Panel]:
         _slowdown(
             "history",
             "This pod's time over what it took earlier for the same work.",
-            "Needs some minutes of traffic after the grace period.",
+            "Needs some minutes at normal speed. A pod slow from birth has none.",
         ),
         with_line_at(
             1,

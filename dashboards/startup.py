@@ -84,17 +84,18 @@ def _pods() -> list[Panel]:
     startup = (
         f"triton_startup_seconds{{{SERVICES}}} or triton_startup_estimate_seconds{{{SERVICES}}}"
     )
+    # These ignore the Model variable, which cannot offer a model that has never loaded.
     return [
         pod_listing(
             "Loading now",
-            "The 25 loads that have run longest.",
-            Column("For", top(f"triton_model_loading_seconds{{{MODELS}}}"), "s", {900: "orange"}),
+            "The 25 loads that have run longest, of any model.",
+            Column("For", top(f"triton_model_loading_seconds{{{SERVICES}}}"), "s", {900: "orange"}),
             empty=f"Nothing is loading. {NEEDS_TAP_OR_ANY_LOG}",
         ),
         pod_listing(
             "Failed loads",
-            "Up to 25. The pod's status page and `triton-exporter doctor` give Triton's reason.",
-            Column("", top(f"triton_model_load_failed{{{MODELS}}}")),
+            "Up to 25, of any model. The pod's status page gives Triton's reason.",
+            Column("", top(f"triton_model_load_failed{{{SERVICES}}}")),
             empty=f"No load has failed. {NEEDS_TAP_OR_ANY_LOG}",
         ),
         pod_listing(

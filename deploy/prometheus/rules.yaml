@@ -75,9 +75,11 @@ groups:
       - alert: TritonNodeSlow
         expr: |
           count by (node) (
-            last_over_time(pod:triton_pod_slow:verdict{node!=""}[1d]) == 1
-            and on (namespace, job, instance, pod)
-            max_over_time(ALERTS{alertname="TritonPodSlow", alertstate="firing"}[1d])
+            group by (node, namespace, instance, pod) (
+              last_over_time(pod:triton_pod_slow:verdict{node!=""}[1d]) == 1
+              and on (namespace, job, instance, pod)
+              max_over_time(ALERTS{alertname="TritonPodSlow", alertstate="firing"}[1d])
+            )
           )
           * on (node) group_right () (
             pod:triton_pod_slow:held
@@ -100,9 +102,8 @@ groups:
           quantile by (namespace, job, service, model, version, model_namespace) (0.5,
             triton_latency_slowdown_ratio{baseline="history", stage="compute"}
           ) >= 1.5
-          and count by (namespace, job, service, model, version, model_namespace) (
-            triton_latency_slowdown_ratio{baseline="history", stage="compute"} >= 1.5
-          ) >= 3
+          and on (namespace, job, service, model)
+          count by (namespace, job, service, model) (triton_finding{code="regression"}) >= 3
           unless on (namespace, job, service) ALERTS{alertname="TritonFleetSlow", alertstate="firing"}
         for: 15m
         labels:
@@ -261,10 +262,11 @@ groups:
             {{ or $labels.service $labels.job }}. Scaling up and recovery now take longer.
           runbook: docs/runbooks/TritonModelLoadSlower.md
 
+      # The finding holds from 15 minutes on, and spares the models that only wait behind this one.
       - alert: TritonModelLoadStuck
         expr: |
-          triton_model_loading_seconds > 15 * 60
-          unless on (namespace, job, instance, pod) triton_pod_state{state="down"} == 1
+          triton_model_loading_seconds
+          and on (namespace, job, instance, pod, model) triton_finding{code="load_stuck"}
         for: 1m
         labels:
           severity: warning

@@ -3,6 +3,7 @@
 import json
 import shutil
 import subprocess
+import time
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import urlencode
@@ -10,7 +11,7 @@ from urllib.parse import urlencode
 import yaml
 
 from exporter.demo.downloads import UnavailableError, cached
-from exporter.demo.process import LOOPBACK, Process, fetch, free_port
+from exporter.demo.process import LOOPBACK, Process, fetch, free_port, wait_until
 
 
 def _unpack_debian_package(folder):
@@ -64,7 +65,11 @@ class Prometheus(Process):
         ]
         super().__init__(command, {}, folder / "prometheus.log", port)
 
-    def ready(self):
+    def wait_until_listening(self):
+        super().wait_until_listening()
+        wait_until(self._ready, "Prometheus to be ready")
+
+    def _ready(self):
         try:
             return bool(fetch(f"{self.url}/-/ready"))
         except HTTPError:
@@ -79,3 +84,9 @@ class Prometheus(Process):
 
     def query(self, expression):
         return self.api("query", query=expression)["result"]
+
+    def query_range(self, expression, seconds):
+        now = time.time()
+        return self.api("query_range", query=expression, start=now - seconds, end=now, step=2)[
+            "result"
+        ]

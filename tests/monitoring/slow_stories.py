@@ -24,10 +24,12 @@ def fleet_slow(count):
 
 def against_history(ratios, during=None):
     labels = {"baseline": "history", "stage": "compute", **MODEL}
-    return [
+    pods = healthy(len(ratios))
+    for pod, ratio in zip(pods, ratios, strict=True):
         pod.shows("triton_latency_slowdown_ratio", ratio, during=during, **labels)
-        for pod, ratio in zip(healthy(len(ratios)), ratios, strict=True)
-    ]
+        if ratio >= 1.2:
+            pod.finds("regression", "bert", during)
+    return pods
 
 
 def on_one_node(first, second, **labels):
@@ -69,13 +71,16 @@ STORIES = [
     Story(
         "a static target is named by its address",
         "TritonPodSlow",
-        [Pod("a", "slow:10", static=True), *healthy(3, static=True)],
+        [
+            Pod("a", "slow:10", static=True).shows("triton_pod_slow_cause", cause="pcie"),
+            *healthy(3, static=True),
+        ],
         [
             Fired(
                 {"job": "triton-exporter", "instance": "a:8003"},
                 {
                     "summary": "a:8003 is slow",
-                    "description": SAVE,
+                    "description": f"Likeliest cause: pcie. {SAVE}",
                     "evidence": "triton-exporter doctor --exporter http://a:8003 "
                     "--bundle - > bundle.tar.gz",
                 },
@@ -137,6 +142,7 @@ STORIES = [
         Story(title, "TritonNodeSlow", pods, also=("TritonPodSlow",))
         for title, pods in {
             "one pod, slow twice": [Pod("a", "slow:10 healthy:20 slow:10")],
+            "one pod, scraped by two jobs": [Pod("a", "slow:20"), Pod("a", "slow:20", job="other")],
             "the replacement is healthy": on_one_node("slow:10", "absent:12 healthy:20"),
             "the first pod recovered": on_one_node("slow:10 healthy:2", "absent:20 slow:20"),
             "two slow pods on two nodes": slow(2),
@@ -199,5 +205,7 @@ STORIES = [
         at=(15,),
     ),
     Story("a minority", "TritonModelSlowerThanBefore", against_history([2, 2, 2, 1, 1, 1, 1])),
+    Story("two pods", "TritonModelSlowerThanBefore", against_history([2, 2])),
+    Story("a small change", "TritonModelSlowerThanBefore", against_history([1.3] * 3)),
     Story("a short spell", "TritonModelSlowerThanBefore", against_history([2] * 3, range(10))),
 ]

@@ -29,10 +29,13 @@ def load_slower(ratio, triton=NEW, previous=OLD):
     )
 
 
-def loading(life):
-    pod = Pod("a", life)
-    minutes = range(sum(state in ("starting", "down") for state in pod.states))
-    return pod.shows("triton_model_loading_seconds", lambda m: 60 * m, during=minutes, **MODEL)
+def loading(minutes, stuck):
+    """Two models load, one behind the other."""
+    pod = Pod("a", f"starting:{minutes} healthy:5")
+    for model in ("bert", "waiting"):
+        labels = MODEL | {"model": model}
+        pod.shows("triton_model_loading_seconds", lambda m: 60 * m, during=range(minutes), **labels)
+    return pod.finds("load_stuck", "bert", range(15, minutes)) if stuck else pod
 
 
 def serving(count, cold):
@@ -106,7 +109,7 @@ STORIES = [
     Story(
         "a load that never ends raises this alert alone",
         "TritonModelLoadStuck",
-        [loading("starting:45")],
+        [loading(45, stuck=True)],
         [
             about(
                 "a",
@@ -117,13 +120,7 @@ STORIES = [
         ],
         at=(17,),
     ),
-    Story("a load of 13 minutes", "TritonModelLoadStuck", [loading("starting:13 healthy:30")]),
-    Story(
-        "Triton died while loading",
-        "TritonModelLoadStuck",
-        [loading("starting:5 down:30")],
-        also=("TritonDown",),
-    ),
+    Story("a load of 13 minutes", "TritonModelLoadStuck", [loading(13, stuck=False)]),
     Story(
         "with neither the tap nor a log",
         "TritonStartupStuck",
