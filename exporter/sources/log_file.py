@@ -7,13 +7,13 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 
-from exporter.analysis.logs.scan import ANY_HEADER
+from exporter.analysis.logs.scan import headers
 from exporter.errors import CommandError
 from exporter.sources.log_text import BLOCK_BYTES, LogText
 
 # A verbose log packs about 20 to 1.
 MAX_GZIP_RATIO = 500
-FREE_UNPACKED_BYTES = 64 << 20  # the ratio counts only beyond this
+FREE_UNPACKED_BYTES = 16 << 20  # the ratio counts only beyond this
 MAX_REVERSED_BYTES = 4 << 30  # of a log that is newest first, which goes through a temporary file
 _ORDER_SAMPLE = 200  # headers
 _ORDER_BLOCKS = 8
@@ -27,16 +27,19 @@ _OTHER_PACKINGS = {
 
 class _Counted(io.RawIOBase):
     def __init__(self, stream: io.BufferedIOBase, progress: Callable[[int], None]) -> None:
-        self.bytes_read = 0
+        self._position = 0
         self._stream = stream
         self._progress = progress
 
     def readable(self) -> bool:
         return True
 
+    def tell(self) -> int:
+        return self._position
+
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         count = self._stream.readinto(buffer)
-        self.bytes_read += count
+        self._position += count
         self._progress(count)
         return count
 
@@ -79,7 +82,7 @@ class SavedLog:
             with gzip.GzipFile(fileobj=stream) as file:
                 while data := file.read1(BLOCK_BYTES):
                     total += len(data)
-                    if total > FREE_UNPACKED_BYTES + MAX_GZIP_RATIO * self._source.bytes_read:
+                    if total > FREE_UNPACKED_BYTES + MAX_GZIP_RATIO * stream.tell():
                         raise CommandError(
                             f"it unpacks to over {MAX_GZIP_RATIO} times its size, which no log "
                             "does; if it is one, try `zcat FILE | triton-exporter analyze -`"
@@ -91,8 +94,8 @@ class SavedLog:
 
 def _newest_first(blocks: Iterable[str]) -> bool:
     """As Cloud Logging and most log viewers export it."""
-    headers = (header for block in blocks for header in ANY_HEADER.finditer(block))
-    times = [header.groups("") for header in itertools.islice(headers, _ORDER_SAMPLE)]
+    found = itertools.chain.from_iterable(map(headers, blocks))
+    times = [header.groups("")[:2] for header in itertools.islice(found, _ORDER_SAMPLE)]
     back = sum(a > b for a, b in itertools.pairwise(times))
     forward = sum(a < b for a, b in itertools.pairwise(times))
     return back > max(1, 4 * forward)

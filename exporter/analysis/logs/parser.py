@@ -2,7 +2,7 @@
 
 from exporter.analysis.logs.executions import InstanceLog
 from exporter.analysis.logs.run import ExecutionListener, Run
-from exporter.analysis.logs.scan import ANY_HEADER, Kind, Scanner
+from exporter.analysis.logs.scan import Kind, Scanner, headers
 
 MAX_RUNS = 200
 MAX_RECORDS = 100_000  # events, models and instances, of all the runs kept
@@ -35,7 +35,7 @@ class LogParser:
         return self._dropped_earlier + sum(run.dropped_lines for run in self.runs)
 
     def feed(self, lines: str) -> None:
-        self.has_triton_lines = self.has_triton_lines or bool(ANY_HEADER.search(lines))
+        self.has_triton_lines = self.has_triton_lines or any(headers(lines))
         for kind, at, origin, process_id, fields in self._scanner.entries(lines):
             process = origin, process_id
             if kind in _ABOUT_THE_PROCESS:

@@ -1,5 +1,6 @@
 """What one run in a log comes to. These classes are also the shape of `analyze --json`."""
 
+import statistics
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -142,23 +143,28 @@ def _load(load: Load, run: Run) -> LoadSummary:
     )
 
 
-def _slow(instance: InstanceLog) -> list[TimedExecution]:
-    usual = instance.usual_seconds
-    return [
-        each
-        for each in sorted(instance.slowest, reverse=True)
-        if (
-            each.seconds >= LONE_SLOW_SECONDS
-            if usual is None
-            else is_far_slower(each.seconds, usual)
-        )
-    ]
+def _usual(instances: Sequence[InstanceLog]) -> dict[str, float | None]:
+    """By name, for one model. An instance that ran once is held to the others."""
+    early = [each.seconds for instance in instances for each in instance.first]
+    pooled = statistics.median_low(early) if len(early) > 1 else None
+    return {
+        each.name: pooled if each.usual_seconds is None else each.usual_seconds
+        for each in instances
+    }
+
+
+def _slow(instance: InstanceLog, usual: float | None) -> list[TimedExecution]:
+    slowest = sorted(instance.slowest, reverse=True)
+    if usual is None:
+        return [each for each in slowest if each.seconds >= LONE_SLOW_SECONDS]
+    return [each for each in slowest if is_far_slower(each.seconds, usual)]
 
 
 def _instances(instances: Sequence[InstanceLog], run: Run) -> Iterator[InstanceSummary]:
     """Those of one model."""
     sizes = run.request_sizes(instances[0].model)
     model_requests = sum(instance.requests for instance in instances)
+    usual = _usual(instances)
     for each in instances:
         buckets = Counter(
             dict(zip((*map(str, SIZE_BOUNDS), "+Inf"), each.sizes.counts, strict=True))
@@ -176,7 +182,7 @@ def _instances(instances: Sequence[InstanceLog], run: Run) -> Iterator[InstanceS
             max(each.slowest).seconds if each.slowest else None,
             tuple(
                 SlowExecution(_clock(slow.started_at), slow.number, slow.requests, slow.seconds)
-                for slow in _slow(each)
+                for slow in _slow(each, usual[each.name])
             ),
         )
 
@@ -191,11 +197,12 @@ def _execution_finding(instances: Sequence[InstanceLog]) -> Finding | None:
     }
     if finding := cold_start(model, assess(early, {}), None, from_log=True):
         return finding
-    slow = [(each, instance) for instance in instances for each in _slow(instance)]
+    usuals = _usual(instances)
+    slow = [(each, log) for log in instances for each in _slow(log, usuals[log.name])]
     if not slow:
         return None
     worst, instance = max(slow, key=lambda pair: pair[0].seconds)
-    usual = instance.usual_seconds
+    usual = usuals[instance.name]
     return Finding(
         "slow_execution",
         Severity.INFO,
@@ -203,9 +210,9 @@ def _execution_finding(instances: Sequence[InstanceLog]) -> Finding | None:
         f"{duration(worst.seconds)} passed inside the execution on {instance.name} at "
         f"{_clock(worst.started_at)}: in the backend, not in a queue or on the network. "
         + (
-            "The log times no other execution there to compare it with."
+            "The log times no other execution of this model."
             if usual is None
-            else f"Its usual execution takes {duration(usual)}."
+            else f"A usual execution takes {duration(usual)}."
         ),
         "Likely a first execution, or the first with a new shape: if the same request is fast "
         f"by its fourth time, add model_warmup. {TORCHSCRIPT_FIX}",
@@ -232,6 +239,8 @@ def _notes(
     if unfinished := [load.model for load in loads if load.outcome == "loading"]:
         more = f" and {len(unfinished) - 3} more" if len(unfinished) > 3 else ""
         yield f"The run's lines end while loading {', '.join(unfinished[:3])}{more}."
+    if run.forgot_loads:
+        yield "Of the many loads after start-up, only the latest are shown."
     if not instances:
         yield (
             "No executions are logged. Triton logs them with --log-verbose=1, as it does warm-up, "

@@ -6,14 +6,13 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from exporter.analysis.logs.executions import InstanceLog, RequestSizes
+from exporter.analysis.logs.history import History
 from exporter.analysis.logs.scan import Kind, failure_reason, unescape
+from exporter.readings.identity import MAX_MODELS
 from exporter.readings.startup import StartupEvent, Step
 
-MAX_MODELS = 4_000
 MAX_INSTANCES = 10_000
-MAX_EVENTS = 50_000
 MAX_VERSIONS = 64  # of one model
-_SPARE_EVENTS = 1_000
 _INSTANCE_SUFFIX = re.compile(r"_(?:gpu)?\d+\Z")
 
 ExecutionListener = Callable[[InstanceLog, int], None]
@@ -26,6 +25,7 @@ class _Model:
     copies: Counter[str] = field(default_factory=Counter)
     warming: set[str] = field(default_factory=set)  # instances
     warmups_due: int = 0
+    instances: list[tuple[str, str]] = field(default_factory=list)
     sizes: RequestSizes = field(default_factory=RequestSizes)
 
 
@@ -42,27 +42,29 @@ class Run:
         self.dropped_lines = 0
         self.revision = 0  # rises when the events change
         self._listener = listener
-        self._events: list[StartupEvent] = []
-        self._compact_at = _SPARE_EVENTS
         self._models: dict[str, _Model] = {}
+        self._history = History(self._models)
         self._loading: set[str] = set()
+        self._gone: dict[str, None] = {}  # unloaded or failed, oldest first
         self._by_name: dict[str, InstanceLog] = {}  # the last to execute under each name
         self._unanswered: InstanceLog | None = None
 
     @property
     def past_boot(self) -> bool:
-        return bool(self._models or self._events or self.stopped)
+        return bool(self._models or self._history or self.stopped)
 
     @property
     def size(self) -> int:
-        return len(self._events) + len(self._models) + len(self.instances)
+        return len(self._history) + len(self._models) + len(self.instances)
+
+    @property
+    def forgot_loads(self) -> bool:
+        return self._history.forgot_loads
 
     def events(self) -> list[StartupEvent]:
-        """In time order, which a log of two output streams is not quite."""
-        start = (
-            [] if self.started_at is None else [StartupEvent(self.started_at, Step.PROCESS_STARTED)]
-        )
-        return start + sorted(self._events, key=lambda event: event.at)
+        if self.started_at is None:
+            return self._history.events()
+        return [StartupEvent(self.started_at, Step.PROCESS_STARTED), *self._history.events()]
 
     def request_sizes(self, model: str) -> RequestSizes:
         return self._models[model].sizes if model in self._models else RequestSizes()
@@ -132,6 +134,7 @@ class Run:
         if (model := self._model(name)) and len(model.loading) < MAX_VERSIONS:
             model.loading.add(version)
             self._loading.add(name)
+            self._gone.pop(name, None)
             self._note(StartupEvent(at, Step.LOAD_QUEUED, name, version))
 
     def _model_setup(self, at: float, name: str, version: str) -> None:
@@ -172,6 +175,8 @@ class Run:
             self._loading.discard(event.model)
             model.warming.clear()
             model.warmups_due = 0
+            if event.step is Step.LOAD_FAILED and not model.copies:
+                self._gone[event.model] = None
         self._note(event)
 
     def _unloaded(self, at: float, name: str, version: str) -> None:
@@ -179,6 +184,7 @@ class Run:
         if (model := self._models.get(name)) and model.copies[version]:
             model.copies -= Counter([version])
             if not model.copies and not model.loading:
+                self._gone[name] = None
                 self._note(StartupEvent(at, Step.UNLOADED, name))
 
     def _ready(self, at: float) -> None:
@@ -190,51 +196,40 @@ class Run:
         self.stopped = True
 
     def _model(self, name: str) -> _Model | None:
-        if name not in self._models and len(self._models) < MAX_MODELS:
+        if name not in self._models:
+            if len(self._models) >= MAX_MODELS and not self._make_room():
+                return None
             self._models[name] = _Model()
-        self.dropped_lines += name not in self._models
-        return self._models.get(name)
+        return self._models[name]
 
-    def _instance(self, model: str, name: str) -> InstanceLog | None:
-        key = model, name
-        if key not in self.instances and len(self.instances) >= MAX_INSTANCES:
-            self.dropped_lines += 1
-        elif key not in self.instances and (known := self._model(unescape(model))):
-            loaded = bool(known.copies or known.loading)
-            self.instances[key] = InstanceLog(unescape(model), unescape(name), loaded)
+    def _instance(self, model_name: str, name: str) -> InstanceLog | None:
+        key = model_name, name
+        if key not in self.instances:
+            if len(self.instances) >= MAX_INSTANCES and not self._make_room():
+                return None
+            if model := self._model(unescape(model_name)):
+                model.instances.append(key)
+                loaded = bool(model.copies or model.loading)
+                self.instances[key] = InstanceLog(unescape(model_name), unescape(name), loaded)
         return self.instances.get(key)
 
-    def _note(self, event: StartupEvent) -> bool:
-        if self.revision >= self._compact_at:
-            self._compact()
-        self.revision += 1
-        if len(self._events) >= MAX_EVENTS:
-            self.dropped_lines += 1
+    def _make_room(self) -> bool:
+        """Forgets the model that has been gone longest. Something is lost either way."""
+        self.dropped_lines += 1
+        if (name := next(iter(self._gone), None)) is None:
             return False
-        self._events.append(event)
+        del self._gone[name]
+        for key in self._models.pop(name).instances:
+            if self._by_name.get(key[1]) is self.instances.pop(key):
+                del self._by_name[key[1]]
         return True
 
-    def _compact(self) -> None:
-        """Under model churn, keeps the start-up and the latest load of what is still loaded."""
-        at_startup: list[StartupEvent] = []
-        latest: dict[str, list[StartupEvent]] = {}
-        for event in self._events:
-            if (self.ready_at is None and self.started_at is not None) or (
-                self.ready_at is not None and event.at <= self.ready_at
-            ):
-                at_startup.append(event)
-            else:
-                load = latest.setdefault(event.model, [])
-                if load and _begins_afresh(load[-1], event):
-                    load.clear()
-                load.append(event)
-        for name in latest.keys() - {event.model for event in at_startup}:
-            if latest[name][-1].step is Step.UNLOADED:
-                del latest[name]
-                if not self._models[name].sizes.requests:
-                    del self._models[name]
-        self._events = at_startup + [event for load in latest.values() for event in load]
-        self._compact_at = self.revision + len(self._events) + _SPARE_EVENTS
+    def _note(self, event: StartupEvent) -> bool:
+        self.revision += 1
+        starting = self.started_at is not None and self.ready_at is None
+        kept = self._history.add(event, at_startup=starting or event.step is Step.SERVER_READY)
+        self.dropped_lines += not kept
+        return kept
 
 
 _HANDLERS: dict[Kind, Callable[..., None]] = {
@@ -254,12 +249,6 @@ _HANDLERS: dict[Kind, Callable[..., None]] = {
     Kind.READY: Run._ready,
     Kind.STOPPING: Run._stopping,
 }
-
-
-def _begins_afresh(last: StartupEvent, event: StartupEvent) -> bool:
-    ended = last.step in (Step.LOADED, Step.LOAD_FAILED, Step.UNLOADED)
-    unreadable = event.step is Step.LOAD_FAILED and not event.version
-    return ended and (event.step is Step.LOAD_QUEUED or unreadable)
 
 
 def _bare(name: str) -> str:

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from enum import IntEnum, auto
 
 from exporter.analysis.logs.clock import LogClock
+from exporter.readings.identity import MAX_LABEL_LENGTH
 
-MAX_NAME_LENGTH = 256
 MAX_REASON_LENGTH = 500
 _HEADER_REACH = 128
 
@@ -38,30 +38,29 @@ class Kind(IntEnum):  # which hashes faster than a plain Enum
     VERSION = auto()
 
 
-_NAME = rf"([^\n]{{1,{MAX_NAME_LENGTH}}}?)"
+_NAME = rf"([^\n]{{1,{MAX_LABEL_LENGTH}}}?)"
 _NUMBER = r"(\d{1,18})"
-_QUOTE = r'\\*+"++'  # escaped once by Triton, and maybe again by whatever carried the line
+_QUOTE = r'\\{0,7}+"{1,4}+'  # escaped once by Triton, and maybe again by whatever carried the line
 _REASON = rf"([^\n]{{0,{MAX_REASON_LENGTH + _HEADER_REACH}}})"
 
+_PREPARED = (
+    rf"prepared: (?>[^\n]{{0,400}}?, model: )(?>{_NAME}, requested version: )"
+    rf"(?>[^\n]{{0,400}}?, batch size: ){_NUMBER}"
+)
+
 # The commonest come first. Each begins with a literal, which lets the search skip it cheaply.
+# Where one has two open-ended fields, an atomic group keeps their costs from multiplying.
 _MESSAGES = (
     (Kind.RESPONSE, r"add response output: "),
-    (
-        Kind.REQUEST,
-        rf"\[request id: [^\]\n]{{0,256}}+\] prepared: [^\n]{{0,400}}?, model: {_NAME}, "
-        rf"requested version: [^\n]{{0,400}}?, batch size: {_NUMBER}",
-    ),
-    (
-        Kind.REQUEST,
-        rf"prepared: [^\n]{{0,400}}?, model: {_NAME}, "
-        rf"requested version: [^\n]{{0,400}}?, batch size: {_NUMBER}",
-    ),
-    (Kind.WARMUP, rf"model '{_NAME}' instance {_NAME} is running warmup sample"),
+    (Kind.REQUEST, rf"\[request id: [^\]\n]{{0,256}}+\] {_PREPARED}"),
+    (Kind.REQUEST, _PREPARED),
+    (Kind.WARMUP, rf"model '(?>{_NAME}' instance ){_NAME} is running warmup sample"),
     (
         Kind.EXECUTING,
-        rf"model {_QUOTE}{_NAME}{_QUOTE}, instance {_QUOTE}{_NAME}{_QUOTE}, executing {_NUMBER} r",
+        rf"model {_QUOTE}(?>{_NAME}{_QUOTE}, instance ){_QUOTE}{_NAME}{_QUOTE}, "
+        rf"executing {_NUMBER} r",
     ),
-    (Kind.EXECUTING, rf"model {_NAME}, instance {_NAME}, executing {_NUMBER} r"),
+    (Kind.EXECUTING, rf"model (?>{_NAME}, instance ){_NAME}, executing {_NUMBER} r"),
     (Kind.RELEASED, rf"TRITONBACKEND_ModelInstanceExecute: model instance name {_NAME} released"),
     (Kind.RELEASED, rf"TRITONBACKEND_ModelExecute: model {_NAME} released"),
     (
@@ -76,7 +75,7 @@ _MESSAGES = (
     (
         Kind.INSTANCE_SETUP,
         rf"TRITONBACKEND_ModelInstanceInitialize: (?!instance initialization successful){_NAME}"
-        r'(?= \(|\\*"|\n|[IWE]\d{4} \d\d:)',
+        r'(?= \(|\\{0,7}"|\n|[IWE]\d{4} \d\d:)',
     ),
     (Kind.LOADED, rf"successfully loaded '{_NAME}'(?: version {_NUMBER})?"),
     (Kind.UNLOADED, rf"successfully unloaded '{_NAME}' version {_NUMBER}"),
@@ -113,9 +112,7 @@ _ISO_TIME = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d{1,9})?Z [IWE]"
 _DEFAULT_HEADER = re.compile(rf"{_DEFAULT_TIME}{_PLACE}\Z", re.ASCII)
 _ISO_HEADER = re.compile(rf"{_ISO_TIME}{_PLACE}\Z", re.ASCII)
 # Go programs write the same header, and the file's ending tells them apart.
-ANY_HEADER = re.compile(
-    rf"(?:{_DEFAULT_TIME}|{_ISO_TIME}) +\d+ +[\w.-]{{1,80}}\.(?:cc|cpp|h|hpp|py):\d+\]", re.ASCII
-)
+_HEADER_END = re.compile(r"\.(?:cc|cpp|h|hpp|py):\d{1,9}(?=\])", re.ASCII)
 _VERSION = re.compile(r"\| server_version +\| (\d[\w.-]{0,31})", re.ASCII)
 # What `kubectl logs --prefix` and Compose put first, to tell one container from another.
 _ORIGIN = re.compile(r"\[pod/([^\]\s]{1,320})\] |([\w.-]{1,128}) +\| ", re.ASCII)
@@ -140,10 +137,7 @@ class Scanner:
 
     def _messages(self, text: str, start: int, end: int) -> Iterator[Entry]:
         for message in _MESSAGE.finditer(text, start, end):
-            bracket = message.start()
-            reach = bracket - _HEADER_REACH
-            header = _DEFAULT_HEADER.search(text, reach, bracket)
-            if not (header := header or _ISO_HEADER.search(text, reach, bracket)):
+            if not (header := _header(text, message.start())):
                 continue
             stamp, fraction, process = header.groups()
             if (at := self._clock.seconds(stamp)) is None:
@@ -156,6 +150,16 @@ class Scanner:
             origin = _origin(text, begins) if text[begins - 1] != "\n" else ""
             kind, fields = _KINDS[message.lastindex]
             yield kind, at, origin, process, message.groups("")[fields]
+
+
+def _header(text: str, bracket: int) -> re.Match[str] | None:
+    reach = bracket - _HEADER_REACH
+    return _DEFAULT_HEADER.search(text, reach, bracket) or _ISO_HEADER.search(text, reach, bracket)
+
+
+def headers(text: str) -> Iterator[re.Match[str]]:
+    """Of every Triton line, whatever it says. Their groups sort by time."""
+    return filter(None, (_header(text, end.end()) for end in _HEADER_END.finditer(text)))
 
 
 def _origin(text: str, position: int) -> str:
@@ -176,7 +180,7 @@ def unescape(text: str) -> str:
 
 def failure_reason(rest_of_line: str) -> str:
     """The first line of an error, the same whether or not Triton quoted it."""
-    if following := ANY_HEADER.search(rest_of_line):
+    if following := next(headers(rest_of_line), None):
         rest_of_line = rest_of_line[: following.start()]
     reason = rest_of_line.partition("\\n")[0].strip()
     if reason.endswith('"') and (reason.count('"') - reason.count('\\"')) % 2:

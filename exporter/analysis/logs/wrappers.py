@@ -10,11 +10,12 @@ _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 _JSON_LINE = re.compile(r'^\{ ?"[^\n]*', re.MULTILINE)
 _JSON_DOCUMENT = re.compile(r'\s*(?:\{\s*"entries":\s*)?(?=\[\s*\{)|\s*(?=\{\r?\n\s+")')
 _BETWEEN_ENTRIES = re.compile(r"[\s,\[\]]*")
-_ENTRY_BOUNDARY = re.compile(r"\}\s{0,8},?\s{0,8}(?=\{)")
+_ENTRY_BOUNDARY = re.compile(r'\}\s{0,8},?\s{0,8}(?=\{\s{0,8}")')
 _TIMESTAMP = re.compile(r"\d{4}-(\d\d)-(\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?Z")
 # Docker, Cloud Logging, CloudWatch and Fluent Bit, journald, Loki.
 _TEXT_KEYS = ("log", "textPayload", "message", "MESSAGE", "line")
 _SNIFF_LENGTH = 64
+_MAX_DAMAGED_ENTRIES = 100  # in one block: each error costs a pass over it
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -58,23 +59,25 @@ class Unwrapper:
 
     def _entries(self, text: str, final: bool) -> str:
         lines = []
-        position = 0
-        while True:
+        position = damaged = 0
+        while damaged < _MAX_DAMAGED_ENTRIES:
             gap = _BETWEEN_ENTRIES.match(text, position)
             position = gap.end() if gap else position
             try:
                 entry, position = _decode(text, position)
-            except (ValueError, RecursionError):
-                break
-            if line := _text_of(entry):
-                lines.append(f"{line}\n")
+            except (ValueError, RecursionError) as error:
+                # With no other entry after the fault, this one may only be incomplete.
+                following = _ENTRY_BOUNDARY.search(text, getattr(error, "pos", position))
+                if not following:
+                    break
+                position, damaged = following.end(), damaged + 1
+            else:
+                lines.append(_text_of(entry))
         self._pending = text[position:]
         if len(self._pending) > MAX_LINE_LENGTH or (final and "{" in self._pending):
-            # No more text can mend this entry. Carry on from the last one that seems to begin.
-            starts = [match.end() for match in _ENTRY_BOUNDARY.finditer(self._pending)]
-            self.dropped_lines += len(starts) + final or 1
-            self._pending = self._pending[starts[-1] :] if starts else ""
-        return "".join(lines)
+            self._pending, damaged = "", damaged + 1
+        self.dropped_lines += damaged
+        return "".join(f"{line}\n" for line in lines if line)
 
 
 def _unwrap_line(line: re.Match[str]) -> str:

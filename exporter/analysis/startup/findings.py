@@ -86,8 +86,10 @@ def cold_start(
         affected = sum(bool(each.cold) for each in instances)
         plural = "s" * (affected > 1)
         sentences.append(f"{len(cold)} executions were cold, on {affected} instance{plural}.")
-    if instance.settle_seconds:
-        sentences.append(f"It settled {duration(instance.settle_seconds)} after the first began.")
+    if instance.settle_seconds and len(instance.cold) > 1:
+        sentences.append(
+            f"{instance.instance.name} settled in {duration(instance.settle_seconds)}."
+        )
     sizes = [] if from_log else sorted({found.execution.rows for _, found in cold})
     repeats = max(found.number or 1 for _, found in cold)
     return _cold_start(model, " ".join(sentences), config, sizes, repeats)
@@ -133,7 +135,7 @@ def _cold_start(
     if config and config.warmup:
         fix = f"The warm-up did not absorb this. Give it real inputs and shapes at {at},{count}."
     else:
-        fix = f"Add model_warmup at {at},{count}, so that loading pays this cost and no client."
+        fix = f"Add model_warmup at {at},{count}, so that Triton pays this while it loads."
     if config and config.backend.startswith("pytorch"):
         fix += f" {TORCHSCRIPT_FIX}"
     return Finding("cold_start", Severity.WARNING, model, message, fix)

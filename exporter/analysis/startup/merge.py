@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from exporter.analysis.startup.timeline import Load, Timeline
-from exporter.readings.startup import Step
 
 _SLACK_SECONDS = 2.0  # a log in ISO 8601 has whole seconds only
 
@@ -32,12 +31,7 @@ def merged(tap: Timeline, log: Timeline) -> Timeline:
 
 
 def _combined(tapped: Load, logged: Load) -> Load:
-    steps = {mark.step for mark in tapped.marks}
-    extra = [mark for mark in logged.marks if mark.step not in steps]
-    if Step.INSTANCE_SETUP_BEGAN in steps:
-        extra = [mark for mark in extra if mark.step is not Step.MODEL_SETUP_BEGAN]
-    return replace(
-        logged,
-        began_at=tapped.began_at if logged.began_at is None else logged.began_at,
-        marks=sorted(tapped.marks + extra, key=lambda mark: mark.at),
-    )
+    if logged.outcome == "loading" and tapped.outcome != "loading":
+        return tapped  # the log is behind
+    began_at = tapped.began_at if logged.began_at is None else logged.began_at
+    return replace(logged, began_at=began_at, marks=tapped.marks or logged.marks)

@@ -131,10 +131,17 @@ class Timeline:
         return cls(started_at, ready_at, tuple(builder.loads))
 
     def latest_loads(self) -> dict[ModelKey, Load]:
-        """A config that cannot be read fails with no version, until any version loads again."""
+        """A failure holds until the model, in whatever version, begins to load again."""
         latest: dict[ModelKey, Load] = {}
+        failed: dict[str, list[Load]] = {}
         for load in self.loads:
-            latest.pop(ModelKey(load.key.name, ""), None)
+            for failure in failed.pop(load.key.name, ()):
+                if (failure.ended_at or 0) <= load.first_at:
+                    latest.pop(failure.key, None)
+                else:
+                    failed.setdefault(load.key.name, []).append(failure)
+            if load.outcome == "failed":
+                failed.setdefault(load.key.name, []).append(load)
             earlier = latest.get(load.key)
             if not (earlier and _is_config_update(load, earlier)):
                 latest[load.key] = load
@@ -168,7 +175,7 @@ class _LoadBuilder:
                 load.queued_at = event.at
             elif event.step in _OUTCOMES:
                 load.ended_at, load.outcome = event.at, _OUTCOMES[event.step]
-                load.failure = event.detail
+                load.failure = event.detail.strip().partition("\n")[0]
             elif len(loads) == 1:  # a line without a version cannot be placed among several
                 load.marks.append(event)
 

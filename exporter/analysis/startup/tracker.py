@@ -11,12 +11,15 @@ from exporter.analysis.startup.timeline import Load, Timeline
 from exporter.analysis.startup_report import ModelLoad, StartupReport
 from exporter.readings.identity import ModelKey
 from exporter.readings.log import LogReading
-from exporter.readings.startup import StartupEvent
+from exporter.readings.startup import StartupEvent, Step
 from exporter.readings.tap import TapReading
 from exporter.readings.triton import MetricsReading
 
 # A log does not show a death. After this long without a step, it no longer vouches for a start.
 MAX_SILENCE_SECONDS = 2 * STUCK_SECONDS
+PORTS_OPEN_SECONDS = 30.0  # from ready until the sidecar must have had an answer
+# A client that asks for a model which is not there gets a failure that no later load clears.
+UNVERSIONED_FAILURE_SECONDS = 3600.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +39,7 @@ class _Account:
         self.events = tap, log
         self.source = "tap" if tap else "log" if log else "none"
         self.timeline = Timeline.of(tap or log)
-        self.uses_log = bool(log) and not tap
+        self.uses_log = self.source == "log"
         if tap and log and same_process(self.timeline, logged := Timeline.of(log)):
             self.timeline, self.uses_log = merged(self.timeline, logged), True
         self.loads = self.timeline.latest_loads()
@@ -49,24 +52,56 @@ class _Account:
             self._ended[load.key] = load.report(self.timeline.started_at, now)
         return self._ended[load.key]
 
+    def at_startup(self, load: Load) -> bool:
+        ready_at = self.timeline.ready_at
+        return ready_at is not None and load.first_at <= ready_at
+
+
+class _Sightings:
+    """What the sidecar itself saw of Triton's ports."""
+
+    def __init__(self) -> None:
+        self.up_since: float | None = None
+        self.startup_seconds: float | None = None
+        self._first_at: float | None = None
+        self._answered_at: float | None = None
+
+    def add(self, observation: StartupObservation) -> None:
+        now = observation.now
+        if observation.triton_up and self.up_since is None:
+            self.up_since = now
+            # A pod's containers start together. A later outage says nothing of a start's length.
+            first_wait = self._first_at is not None and self._answered_at is None
+            self.startup_seconds = now - (self._first_at or 0) if first_wait else None
+        if observation.triton_up:
+            # `triton_up` outlasts Triton by an interval or two, and its last reply does not.
+            self._answered_at = observation.metrics.at if observation.metrics else now
+        else:
+            self.up_since = None
+        if self._first_at is None:
+            self._first_at = now
+
+    def answered_since(self, moment: float) -> bool:
+        return self._answered_at is not None and self._answered_at > moment
+
 
 class StartupTracker:
     def __init__(self) -> None:
         self._account = _Account((), ())
+        self._seen = _Sightings()
         self._cold = ColdWatch()
-        self._first_seen_at: float | None = None
-        self._was_up = False
-        self._last_up_at: float | None = None
-        self._came_up_at: float | None = None  # the last time that it was seen to
-        self._watched_seconds: float | None = None
+        self._failures: dict[ModelKey, ModelLoad] = {}
 
     def observe(self, observation: StartupObservation) -> StartupReport:
-        self._watch(observation)
+        self._seen.add(observation)
         account = self._read_events(observation)
         starting = self._starting(observation, account)
         if observation.triton_up or starting:
-            self._cold.observe(observation.models, observation.tap and observation.tap.live)
-        loads = self._loads(observation, account, starting)
+            self._cold.observe(
+                observation.models, observation.tap.live if observation.tap else None
+            )
+        loads = _loads(observation, account, starting)
+        loads += self._earlier_failures(loads, observation.triton_up)
         seconds, estimated = self._startup_seconds(account.timeline)
         source = account.source
         if source == "none" and (loads or seconds is not None):
@@ -76,77 +111,89 @@ class StartupTracker:
             source, starting, seconds, estimated, loads, self._cold.instances, findings
         )
 
-    def _watch(self, observation: StartupObservation) -> None:
-        now, up = observation.now, observation.triton_up
-        if self._first_seen_at is None:
-            self._first_seen_at = now
-        elif up and not self._was_up:
-            self._came_up_at = now
-            # A pod's containers start together. A later outage may be no restart at all.
-            self._watched_seconds = None if self._last_up_at else now - self._first_seen_at
-        self._was_up = up
-        if up:
-            self._last_up_at = now
-
     def _read_events(self, observation: StartupObservation) -> _Account:
         tap, log = observation.tap, observation.log
         process = tap.live if tap else None
         if tap and tap.processes and not process and not observation.triton_up:
             process = tap.processes[-1]
-        events = process.events if process else (), log.events if log else ()
+        current = log and not self._is_of_another_process(log)
+        events = process.events if process else (), log.events if log and current else ()
         if events != self._account.events:
             self._account = _Account(*events)
         return self._account
 
-    def _answered_since(self, moment: float | None) -> bool:
-        return self._last_up_at is not None and (moment is None or self._last_up_at > moment)
+    def _is_of_another_process(self, log: LogReading) -> bool:
+        """Triton answers, while the log's last run has stopped or never got ready."""
+        up_since = self._seen.up_since
+        if up_since is None or not log.events or not log.caught_up or log.at <= up_since:
+            return False
+        if not self._seen.answered_since(log.events[-1].at):
+            return False
+        whole = log.events[0].step is Step.PROCESS_STARTED
+        return log.stopped or (whole and all(e.step is not Step.SERVER_READY for e in log.events))
 
     def _starting(self, observation: StartupObservation, account: _Account) -> bool | None:
         timeline, tap, log = account.timeline, observation.tap, observation.log
-        if observation.triton_up:
-            return False
-        if tap and account.source == "tap" and not tap.live:
-            return False
-        if log and account.uses_log and log.stopped:
+        died = tap and account.source == "tap" and not tap.live
+        if observation.triton_up or died or (log and account.uses_log and log.stopped):
             return False
         if timeline.started_at is None:
             return None
-        if self._answered_since(timeline.started_at):
-            return False
         if timeline.ready_at is not None:
-            return observation.now - timeline.ready_at < PORTS_OPEN_SECONDS
+            just_ready = observation.now - timeline.ready_at < PORTS_OPEN_SECONDS
+            return just_ready and not self._seen.answered_since(timeline.started_at)
         if log and account.source == "log":
+            if self._seen.answered_since(timeline.started_at):
+                return False
             return True if observation.now - log.events[-1].at < MAX_SILENCE_SECONDS else None
         return True
 
     def _startup_seconds(self, timeline: Timeline) -> tuple[float | None, bool]:
-        started_at, ready_at = timeline.started_at, timeline.ready_at
-        if started_at is not None and ready_at is not None:
-            return max(ready_at - started_at, 0.0), False
-        if started_at is not None and not self._answered_since(started_at):
+        if timeline.started_at is None:
+            return self._seen.startup_seconds, self._seen.startup_seconds is not None
+        if timeline.ready_at is None:
             return None, False
-        return self._watched_seconds, self._watched_seconds is not None
+        return max(timeline.ready_at - timeline.started_at, 0.0), False
 
-    def _loads(
-        self, observation: StartupObservation, account: _Account, starting: bool | None
-    ) -> tuple[ModelLoad, ...]:
-        serving = {(model.key.name, model.key.version): model.key for model in observation.models}
-        loads: dict[ModelKey, ModelLoad] = {}
-        for load in account.loads.values():
-            key = serving.get((load.key.name, load.key.version))
-            if load.outcome == "loading" and starting is False and not observation.triton_up:
+    def _earlier_failures(self, loads: tuple[ModelLoad, ...], up: bool) -> tuple[ModelLoad, ...]:
+        """In a crash loop, a failure holds while the next process tries the model again."""
+        ended = {load.key.name for load in loads if load.outcome != "loading"}
+        earlier = tuple(
+            replace(load, offset_seconds=None, phases=())
+            for load in self._failures.values()
+            if not up and load.key.name not in ended
+        )
+        self._failures = {load.key: load for load in loads + earlier if load.outcome == "failed"}
+        return earlier
+
+
+def _loads(
+    observation: StartupObservation, account: _Account, starting: bool | None
+) -> tuple[ModelLoad, ...]:
+    """The latest load of each model that still matters."""
+    up, now = observation.triton_up, observation.now
+    serving = {(model.key.name, model.key.version): model for model in observation.models}
+    loads: dict[ModelKey, ModelLoad] = {}
+    for load in account.loads.values():
+        model = serving.get((load.key.name, load.key.version))
+        if load.outcome == "loading":
+            served = model and not load.reload and (model.requests or model.earlier_requests)
+            if (served and not account.uses_log) or account.at_startup(load):
+                load = load.presumed_loaded()
+            elif starting is False and not up:
                 continue  # it ended with its process
-            if load.outcome == "loaded" and observation.triton_up and key is None:
-                continue  # unloaded since
-            report = account.report(load, observation.now)
-            report = replace(report, key=key) if key and key.namespace else report
-            loads[report.key] = report
-        if observation.triton_up and observation.metrics:
-            _add_gauges(loads, observation.metrics)
-        return tuple(loads.values())
-
-
-PORTS_OPEN_SECONDS = 10.0
+        if load.outcome == "loaded" and up and model is None:
+            continue  # unloaded since
+        forgotten = now - load.first_at > UNVERSIONED_FAILURE_SECONDS
+        if forgotten and not load.key.version and not account.at_startup(load):
+            continue
+        report = account.report(load, now)
+        if model and model.key.namespace:
+            report = replace(report, key=model.key)
+        loads[report.key] = report
+    if up and observation.metrics:
+        _add_gauges(loads, observation.metrics)
+    return tuple(loads.values())
 
 
 def _add_gauges(loads: dict[ModelKey, ModelLoad], metrics: MetricsReading) -> None:
@@ -169,7 +216,7 @@ def _load_findings(
         if load.outcome == "failed":
             serving = any(model.key.name == load.key.name for model in models)
             findings.append(load_failed(load, still_serving=serving))
-        elif load.outcome == "loading" and (load.seconds or 0) >= STUCK_SECONDS:
-            if [phase.name for phase in load.phases] != ["waiting"]:
-                findings.append(load_stuck(load, load.seconds or 0))
+        elif load.outcome == "loading" and load.seconds and load.seconds >= STUCK_SECONDS:
+            behind_others = [phase.name for phase in load.phases] == ["waiting"]
+            findings += [] if behind_others else [load_stuck(load, load.seconds)]
     return findings

@@ -1,11 +1,11 @@
 """The analysis as text. Nothing from a log is ever read as markup."""
 
+import textwrap
 from collections.abc import Iterable
 
 import rich.table
 from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from exporter.analysis.findings import Finding
@@ -33,7 +33,7 @@ def print_analysis(analysis: Analysis) -> None:
         _findings(console, analysis.findings)
     said: set[str] = set()
     for number, run in enumerate(analysis.runs, 1):
-        console.print(Text(printable(tables.run_title(number, run)), "bold"))
+        console.print(Text(printable(tables.run_title(number, run)), "bold"), soft_wrap=True)
         console.print(Text(tables.startup_sentence(run)), end="\n\n")
         _table(console, tables.loads_table(run))
         _table(console, tables.instances_table(run))
@@ -64,10 +64,22 @@ def _findings(console: Console, findings: Iterable[Finding]) -> None:
         heading = f" {finding.code} {printable(finding.model)}"
         console.print(Text.assemble((finding.severity, _COLOURS[finding.severity]), heading))
         for paragraph in (finding.message, finding.fix):
-            console.print(Padding.indent(Text(printable(paragraph)), 2))
+            _paragraph(console, paragraph, indent="  ")
         console.print()
 
 
 def _notes(console: Console, notes: Iterable[str]) -> None:
     for note in notes:
-        console.print(Text(f"Note: {printable(note)}", "dim"), end="\n\n")
+        _paragraph(console, f"Note: {note}", style="dim")
+        console.print()
+
+
+def _paragraph(console: Console, text: str, indent: str = "", style: str = "") -> None:
+    lines = textwrap.fill(
+        printable(text),
+        max(console.width, 40),
+        initial_indent=indent,
+        subsequent_indent=indent,
+        break_on_hyphens=False,
+    )
+    console.print(Text(lines, style), soft_wrap=True)
