@@ -1,0 +1,89 @@
+"""`triton-exporter advise`: what other queue delays would do to a model's real traffic."""
+
+import argparse
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+
+from exporter.analysis.advisor.advice import advise
+from exporter.cli.advise.fetch import DeclinedError, choose_model, read_workload
+from exporter.cli.advise.report import page, show
+from exporter.cli.client import ExporterClient, add_exporter_flags
+from exporter.errors import CommandError
+from exporter.settings import parse_seconds
+
+MAX_DELAYS = 32
+MAX_DELAY_SECONDS = 60
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_exporter_flags(parser)
+    parser.add_argument("--model", metavar="NAME", help="needed where several are loaded")
+    parser.add_argument("--model-version", metavar="VERSION", help="default: the busiest")
+    parser.add_argument(
+        "--delays",
+        type=_delays,
+        default=(),
+        metavar="LIST",
+        help="microseconds, such as 0,5000, or durations such as 5ms (default: a spread)",
+    )
+    parser.add_argument(
+        "--latency-budget",
+        type=_budget,
+        metavar="DURATION",
+        help="aim for the least busy time with p99 within this, such as 50ms, "
+        "instead of the lowest mean latency",
+    )
+    parser.add_argument("--json", action="store_true", help="print the advice as JSON")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also plot the trade-off")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    client = ExporterClient(arguments)
+    snapshot = client.snapshot()
+    model = choose_model(snapshot, arguments.model, arguments.model_version)
+    identity = {"model": model.key.name, "version": model.key.version}
+    try:
+        workload, config = read_workload(client, snapshot, model)
+    except DeclinedError as error:
+        if arguments.json:
+            print(json.dumps({**identity, "declined": str(error), "candidates": []}, indent=2))
+        raise
+    advice = advise(workload, config, arguments.delays, arguments.latency_budget)
+    if arguments.json:
+        print(json.dumps({**identity, **asdict(advice)}, indent=2))
+    else:
+        show(model.key, advice)
+    if arguments.html:
+        try:
+            arguments.html.write_text(page(model.key, advice), encoding="utf-8")
+        except OSError as error:
+            raise CommandError(f"cannot write {arguments.html}: {error.strerror}") from None
+    return 0
+
+
+def _delays(text: str) -> tuple[int, ...]:
+    delays = []
+    for item in text.strip(", ").split(","):
+        match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?)\s*(us|µs|ms|s|)", item.strip())
+        if not match:
+            raise argparse.ArgumentTypeError(f"{item!r} is not a delay such as 5000 or 5ms")
+        delays.append(round(float(match[1]) * {"ms": 1e3, "s": 1e6}.get(match[2], 1)))
+    if len(delays) > MAX_DELAYS or max(delays) > MAX_DELAY_SECONDS * 1e6:
+        raise argparse.ArgumentTypeError(
+            f"give at most {MAX_DELAYS} delays, of up to {MAX_DELAY_SECONDS} s"
+        )
+    return tuple(dict.fromkeys(delays))
+
+
+def _budget(text: str) -> float:
+    try:
+        seconds = parse_seconds(text)
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds <= MAX_DELAY_SECONDS:
+        raise argparse.ArgumentTypeError(
+            f"expected seconds, or a duration such as 50ms, of up to {MAX_DELAY_SECONDS} s"
+        )
+    return seconds

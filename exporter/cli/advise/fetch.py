@@ -1,0 +1,129 @@
+"""Gets a model's workload from its sidecar, or says why it cannot be advised on."""
+
+from typing import Annotated
+from urllib.parse import urlencode
+
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
+
+from exporter.analysis.advisor.workload import Workload, from_records, from_totals
+from exporter.analysis.snapshot import ModelReport, Snapshot
+from exporter.cli.client import ExporterClient
+from exporter.errors import CommandError, UsageError
+from exporter.readings.config import ModelConfig
+from exporter.readings.health import SourceState
+from exporter.readings.identity import InstanceKey
+from exporter.readings.tap import RequestRecord
+
+MIN_REQUESTS = 500
+MIN_WINDOW_REQUESTS = 100  # without the tap, which is enough for a rate within about 10%
+MAX_RECORDS = 100_000
+
+_MOST_WITHOUT_ARRIVAL = 0.05
+_MOST_NAMES_SHOWN = 10
+
+_Microseconds = Annotated[int, Field(gt=-(2**62), lt=2**62)]
+_Count = Annotated[NonNegativeInt, Field(lt=2**64)]
+
+
+class DeclinedError(CommandError):
+    """The replay would mislead."""
+
+
+class _Reply(BaseModel):
+    instances: list[tuple[str, str]]
+    requests: list[
+        tuple[_Microseconds | None, _Microseconds, _Microseconds, _Count, _Count, _Count]
+    ] = Field(max_length=MAX_RECORDS)
+
+
+def parse_requests(body: bytes) -> list[RequestRecord]:
+    """Reads what /requests.json sent."""
+    try:
+        reply = _Reply.model_validate_json(body)
+        instances = [InstanceKey(*each) for each in reply.instances]
+        return [
+            RequestRecord(
+                arrived_at=None if arrived is None else arrived / 1e6,
+                started_at=started / 1e6,
+                ended_at=ended / 1e6,
+                instance=instances[index],
+                rows=max(rows, 1),
+                input_bytes=input_bytes,
+            )
+            for arrived, started, ended, index, rows, input_bytes in reply.requests
+            if ended > started  # a backend can report times of zero, or out of order
+        ]
+    except (ValidationError, IndexError):
+        raise CommandError(
+            "cannot read the sidecar's recent requests. Use the same release as the sidecar"
+        ) from None
+
+
+def choose_model(snapshot: Snapshot, name: str | None, version: str | None) -> ModelReport:
+    loaded = [model for model in snapshot.models if model.loaded]
+    if not loaded:
+        raise CommandError("the sidecar sees no loaded model. `triton-exporter doctor` says why")
+    choices = ", ".join(
+        f"{model.key.name!r} version {model.key.version}" for model in loaded[:_MOST_NAMES_SHOWN]
+    ) + (", ..." if len(loaded) > _MOST_NAMES_SHOWN else "")
+    matches = [
+        model
+        for model in loaded
+        if name in (None, model.key.name) and version in (None, model.key.version)
+    ]
+    if not matches:
+        raise CommandError(f"no such model or version is loaded. The sidecar sees {choices}")
+    if len({model.key.name for model in matches}) > 1:
+        raise UsageError(f"choose a model with --model. The sidecar sees {choices}")
+    return max(matches, key=lambda each: (each.recent.requests if each.recent else 0, each.key))
+
+
+def read_workload(
+    client: ExporterClient, snapshot: Snapshot, model: ModelReport
+) -> tuple[Workload, ModelConfig]:
+    config = _replayable_config(model)
+    if any(each.name == "tap" and each.state is SourceState.UP for each in snapshot.sources):
+        query = urlencode({"model": model.key.name, "version": model.key.version})
+        records = parse_requests(client.get(f"/requests.json?{query}"))
+        unmatched = sum(record.arrived_at is None for record in records)
+        if len(records) >= MIN_REQUESTS and unmatched <= len(records) * _MOST_WITHOUT_ARRIVAL:
+            return from_records(records, config), config
+        seen = max(len(records), model.requests or 0)
+    else:
+        seen = model.requests or 0
+    if seen < MIN_REQUESTS:
+        raise DeclinedError(
+            f"too little traffic: {seen} requests so far, and advice needs {MIN_REQUESTS}. "
+            "Ask again later, or ask a busier pod"
+        )
+    recent = model.recent
+    if not (recent and recent.executions and recent.requests >= MIN_WINDOW_REQUESTS):
+        raise DeclinedError(
+            "too little traffic: with no recorded arrivals from the tap, Poisson arrivals are "
+            f"drawn at the last window's rate, and that needs {MIN_WINDOW_REQUESTS} requests in "
+            "the window. Ask while traffic flows, or raise the sidecar's --window"
+        )
+    if not any(cost.seconds for cost in recent.costs.values()) or not recent.stage_seconds:
+        raise DeclinedError("the cost of a batch is unknown. `triton-exporter doctor` says why")
+    return from_totals(recent, config), config
+
+
+def _replayable_config(model: ModelReport) -> ModelConfig:
+    config = model.config
+    if config is None:
+        reason = "its config is unknown. `triton-exporter doctor` says why"
+    elif config.ensemble:
+        reason = "it is an ensemble, which has no batcher. Ask about one of its steps"
+    elif config.sequence:
+        reason = "it is a sequence model, whose batches depend on sequences that are not recorded"
+    elif config.decoupled:
+        reason = "it is decoupled, so its work goes on after an execution ends"
+    elif config.priority_levels > 1:
+        reason = "it has priority levels, and the priority of a request is not recorded"
+    elif config.max_batch_size < 2:
+        reason = f"its max_batch_size is {config.max_batch_size}, so no delay can form a batch"
+    elif not config.dynamic_batching:
+        reason = "it has no batcher. Add `dynamic_batching { }` to its config, and ask again"
+    else:
+        return config
+    raise DeclinedError(f"no advice for {model.key.name}: {reason}")
