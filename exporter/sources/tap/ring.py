@@ -1,5 +1,6 @@
 """Reads the ring of recent requests, which Triton's threads go on writing meanwhile."""
 
+from collections import deque
 from collections.abc import Iterator
 
 from exporter.readings.identity import InstanceKey, ModelKey
@@ -48,21 +49,22 @@ def recent_requests(file: TapFile, model: ModelKey, limit: int) -> tuple[Request
         index: key for index, (owner, key) in enumerate(instance_names(file)) if owner == model
     }
     entries = read_ring(file, oldest_position(written), written)
-    records: list[RequestRecord] = []
+    records: deque[RequestRecord] = deque()
+    sizes: deque[int] = deque()
     for execution in _whole_executions(each for each in entries if each and each.instance in names):
-        last = execution[-1]
-        started, ended = last.started * NANOSECOND, last.ended * NANOSECOND
-        for entry in execution:
-            arrived = entry.arrived * NANOSECOND if entry.arrived else None
-            instance = names[entry.instance]
-            records.append(
-                RequestRecord(arrived, started, ended, instance, entry.rows, entry.input_bytes)
-            )
-    records.sort(key=lambda record: record.started_at)
-    start = max(len(records) - limit, 0)
-    while 0 < start < len(records) and records[start].started_at == records[start - 1].started_at:
-        start += 1
-    return tuple(records[start:])
+        records += _records(execution, names[execution[0].instance])
+        sizes.append(len(execution))
+        while sizes and len(records) > limit:
+            for _ in range(sizes.popleft()):
+                records.popleft()
+    return tuple(sorted(records, key=lambda record: record.started_at))
+
+
+def _records(execution: list[RingEntry], instance: InstanceKey) -> Iterator[RequestRecord]:
+    started, ended = execution[-1].started * NANOSECOND, execution[-1].ended * NANOSECOND
+    for entry in execution:
+        arrived = entry.arrived * NANOSECOND if entry.arrived else None
+        yield RequestRecord(arrived, started, ended, instance, entry.rows, entry.input_bytes)
 
 
 def _whole_executions(entries: Iterator[RingEntry]) -> Iterator[list[RingEntry]]:

@@ -5,12 +5,14 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "clock.h"
@@ -21,6 +23,7 @@ struct tap_file *file;
 
 // Stays open: its lock tells readers in any PID namespace that this process lives.
 static int descriptor = -1;
+static bool all_reserved;
 
 static uint64_t process_start(void) {
   char text[1024] = "";
@@ -66,12 +69,35 @@ static unsigned long prune(const char *path, int folder, int keep) {
   return highest;
 }
 
+// A disk's page cache can hold a file in huge pages, and one write then needs space for a whole one.
+static size_t allocation_unit(void) {
+  struct statfs system;
+  size_t page = (size_t)sysconf(_SC_PAGESIZE);
+  bool in_memory = !fstatfs(descriptor, &system) && system.f_type == TMPFS_MAGIC;
+  return in_memory ? page : page * (page / sizeof(void *));
+}
+
+static int allocate(size_t offset, size_t size) {
+  size_t unit = allocation_unit(), start = offset / unit * unit;
+  size_t end = (offset + size + unit - 1) / unit * unit;
+  if (end > sizeof *file) end = sizeof *file;
+  int error;
+  // Not posix_fallocate, whose fallback writes zeros, and would race with the live counters.
+  do error = fallocate(descriptor, 0, (off_t)start, (off_t)(end - start)) ? errno : 0;
+  while (error == EINTR);
+  return error;
+}
+
 static int map_draft(struct tap_file **mapped) {
   const size_t always_used = offsetof(struct tap_file, models);
   if (lockf(descriptor, F_TLOCK, 0) || fchmod(descriptor, 0644) ||
       ftruncate(descriptor, sizeof **mapped))
     return errno;
-  int error = posix_fallocate(descriptor, 0, always_used);
+  int error = allocate(0, always_used);
+  if (error == EOPNOTSUPP) {
+    error = posix_fallocate(descriptor, 0, sizeof *file);
+    all_reserved = !error;
+  }
   if (error) return error;
   void *memory = mmap(NULL, sizeof **mapped, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
   if (memory == MAP_FAILED) return errno;
@@ -119,5 +145,5 @@ int file_create(const char *path) {
 }
 
 bool file_reserve(const void *part, size_t size) {
-  return !posix_fallocate(descriptor, (const char *)part - (const char *)file, (off_t)size);
+  return all_reserved || !allocate((size_t)((const char *)part - (const char *)file), size);
 }

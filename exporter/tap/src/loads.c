@@ -18,11 +18,6 @@ static _Thread_local Model *state_last_read;
 // An error that a backend's thread gave to the core while something loaded, as in a response.
 static _Thread_local char error_sent[192];
 
-struct load {
-  struct model *model;  // NULL if it found no slot
-  struct copy *copy;    // NULL if the tap knows of none
-};
-
 static void note(const struct model *model, struct event event) {
   event.model = model->name;
   event.version = model->version;
@@ -42,18 +37,6 @@ static void set_state(struct copy *copy, enum copy_state state) {
 
 static bool is_loading(struct load load) { return load.copy && load.copy->state == LOADING; }
 
-static struct load find_load(Model *handle) {
-  const char *name;
-  uint64_t version;
-  struct load load = {0};
-  if (succeeded(triton.ModelName(handle, &name)) &&
-      succeeded(triton.ModelVersion(handle, &version)))
-    load.model = model_claim(name, (int64_t)version);
-  for (int index = 0; load.model && index < 2; index++)
-    if (load.model->copies[index].handle == handle) load.copy = &load.model->copies[index];
-  return load;
-}
-
 static void serve(struct model *model, const struct copy *copy) {
   model->serving = (int)(copy - model->copies);
   put(&model->slot->serving_copy, (uint64_t)model->serving);
@@ -61,22 +44,32 @@ static void serve(struct model *model, const struct copy *copy) {
   add(&model->slot->loads, 1);
 }
 
-static void discard(struct copy *copy) {
-  copy->handle = NULL;
-  set_state(copy, GONE);
+static bool is_serving(struct load load) {
+  return load.copy == &load.model->copies[load.model->serving];
+}
+
+static void discard(struct load load) {
+  load.copy->handle = NULL;
+  set_state(load.copy, GONE);
+  if (is_serving(load)) put(&load.model->slot->loaded, false);
 }
 
 static struct load begin(Model *handle) {
-  struct load load = find_load(handle);
-  struct model *model = load.model;
-  if (!model) return load;
-  if (load.copy) discard(load.copy);  // its address has been used again
+  struct load earlier = find_load(handle);
+  if (earlier.copy) discard(earlier);  // it went unseen, and its address has been used again
+  const char *name;
+  uint64_t version;
+  bool named = succeeded(triton.ModelName(handle, &name)) &&
+               succeeded(triton.ModelVersion(handle, &version));
+  struct model *model = named ? model_claim(name, (int64_t)version) : NULL;
+  if (!model) return (struct load){0};
 
   int index = !model->serving;
   struct copy *copy = &model->copies[index];
   copy->handle = handle;
   copy->generation = ++model->generations;
-  copy->warmup_requests_due = copy->instances_expected = copy->instances_ready = 0;
+  copy->instances_expected = copy->instances_ready = 0;
+  copy->warmup_requests_due = copy->warmup_requests_unfinished = 0;
   set_state(copy, LOADING);
   put(&model->slot->copies[index].generation, copy->generation);
   put(&model->slot->copies[index].reports, 0);
@@ -93,7 +86,7 @@ static struct load begin(Model *handle) {
 
 static void finish_if_complete(struct load load) {
   struct copy *copy = load.copy;
-  if (copy->instances_ready != copy->instances_expected || copy->warmup_requests_due > 0) return;
+  if (copy->instances_ready != copy->instances_expected || copy->warmup_requests_unfinished) return;
   set_state(copy, READY);
   serve(load.model, copy);
   note(load.model, (struct event){.step = LOADED});
@@ -126,16 +119,12 @@ static void end_instance_setup(void) {
 static void finalize(struct load load) {
   if (!load.copy) return;
   if (is_loading(load)) fail(load, NULL);
-  discard(load.copy);
-  struct model *model = load.model;
-  if (load.copy != &model->copies[model->serving]) return;
-  struct copy *other = &model->copies[!model->serving];
-  if (other->state == READY) {
-    serve(model, other);  // Triton dropped a reload at the last moment, and kept the old copy
-  } else {
-    put(&model->slot->loaded, false);
-    note(model, (struct event){.step = UNLOADED});
-  }
+  discard(load);
+  if (!is_serving(load)) return;
+  struct copy *other = &load.model->copies[!load.model->serving];
+  // Triton can drop a reload at the last moment and keep the old copy, if another version fails.
+  if (other->state == READY) serve(load.model, other);
+  else if (other->state != LOADING) note(load.model, (struct event){.step = UNLOADED});
 }
 
 void on_load_call(struct load_call *call, const char *name) {
@@ -201,7 +190,9 @@ static void bind_instance(Instance *handle, struct load load, struct config conf
       .added_later = load.copy->state == READY,
       .warmup_requests = config.warmup_requests,
   };
-  if (!binding->added_later) load.copy->warmup_requests_due += config.warmup_requests;
+  if (binding->added_later) return;
+  load.copy->warmup_requests_due += config.warmup_requests;
+  load.copy->warmup_requests_unfinished += config.warmup_requests;
 }
 
 void on_instance_state_set(Instance *handle) {
@@ -231,7 +222,7 @@ void on_log_message(const char *message) {
       "TRITONBACKEND_ModelInstanceInitialize: instance initialization successful";
   static const char finalizing[] = "TRITONBACKEND_ModelFinalize";
   Model *model = state_last_read;
-  state_last_read = NULL;  // only a pointer from just before the message is known to be alive
+  state_last_read = NULL;  // a backend reads the state just before it says that it frees it
   if (setup.instance && !strncmp(message, instance_ready, sizeof instance_ready - 1)) {
     pthread_mutex_lock(&models_lock);
     end_instance_setup();
@@ -277,8 +268,9 @@ void on_warmup_execution(struct binding *binding, int64_t requests, bool failed,
   struct load load = {binding->model, copy_of(binding)};
   if (is_loading(load)) {
     int64_t seen = binding->warmup_requests_seen;
+    load.copy->warmup_requests_unfinished -= requests;
     if (seen == requests) note(load.model, (struct event){WARMUP_BEGAN, started, .instance = name});
-    if (seen == binding->warmup_requests || load.copy->warmup_requests_due <= 0)
+    if (seen == binding->warmup_requests || !load.copy->warmup_requests_unfinished)
       note(load.model, (struct event){WARMUP_ENDED, ended, .instance = name});
     if (failed || *error_sent) fail(load, *error_sent ? error_sent : "warm-up failed");
     else finish_if_complete(load);

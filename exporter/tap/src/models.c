@@ -55,6 +55,13 @@ struct model *model_claim(const char *name, int64_t version) {
   return model;
 }
 
+struct load find_load(const Model *handle) {
+  for (struct model *model = models; model < models + model_count; model++)
+    for (struct copy *copy = model->copies; copy < model->copies + 2; copy++)
+      if (copy->handle == handle) return (struct load){model, copy};
+  return (struct load){0};
+}
+
 void repository_may_have_changed(void) { atomic_fetch_add(&epoch, 1); }
 
 // No call shows an ensemble's load, or the version that a request for any version gets. So the tap
@@ -62,20 +69,22 @@ void repository_may_have_changed(void) { atomic_fetch_add(&epoch, 1); }
 struct model *model_for_request(Server *server, const char *name, int64_t version) {
   uint64_t current = atomic_load(&epoch);
   unsigned place = hash(name);
-  bool known = false;
+  struct model *relative = NULL;
   for (struct model *model; (model = next_version(name, &place));) {
+    relative = model;
     if (version != ANY_VERSION && model->version != version) continue;
     word *checked = version == ANY_VERSION ? &model->latest_in_epoch : &model->checked_in_epoch;
     if (get(checked) == current) return model;
-    known = true;
   }
-  if (!known && no_room_for_models) return NULL;
+  bool no_room = relative ? get(&relative->crowded_in_epoch) == current : no_room_for_models;
+  if (no_room || strlen(name) >= NAME_BYTES) return NULL;
 
   struct metadata metadata = read_metadata(server, name, version);
   if (metadata.version == ANY_VERSION) return NULL;
   pthread_mutex_lock(&models_lock);
   struct model *model = model_claim(name, metadata.version);
   pthread_mutex_unlock(&models_lock);
+  if (!model && relative) put(&relative->crowded_in_epoch, current);
   if (!model) return NULL;
   put(&model->is_ensemble, metadata.is_ensemble);
   put(&model->slot->is_ensemble, metadata.is_ensemble);

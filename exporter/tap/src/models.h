@@ -7,7 +7,7 @@
 #include "layout.h"
 #include "triton.h"
 
-// Taken while models load and unload. A client's request only ever tries it.
+// Taken while models load and unload. A client's execution only ever tries it.
 extern pthread_mutex_t models_lock;
 
 enum copy_state { GONE, LOADING, FAILED, READY };
@@ -19,7 +19,8 @@ struct copy {
   _Atomic enum copy_state state;
   int64_t instances_expected, instances_ready;
   // Kept for the whole copy, because TensorRT may run one instance's warm-up on another.
-  _Atomic int64_t warmup_requests_due;
+  _Atomic int64_t warmup_requests_due;  // not yet reported
+  int64_t warmup_requests_unfinished;   // not yet followed by their batch's report
 };
 
 struct instance {
@@ -35,12 +36,17 @@ struct model {
   struct model_slot *slot;
   int64_t version;
   atomic_bool is_ensemble;
-  word checked_in_epoch, latest_in_epoch;  // see model_for_request
+  word checked_in_epoch, latest_in_epoch, crowded_in_epoch;  // see model_for_request
   uint32_t generations;
   _Atomic int serving;
   struct copy copies[2];
   struct instance *instances;
   char name[NAME_BYTES];
+};
+
+struct load {
+  struct model *model;
+  struct copy *copy;
 };
 
 // What an instance pointer of Triton's stands for.
@@ -69,3 +75,5 @@ struct model *model_claim(const char *name, int64_t version);
 struct instance *instance_claim(struct model *model, Instance *handle);
 struct binding *binding_claim(const Instance *handle);
 void binding_forget(const Instance *handle);
+// Both NULL for a handle that is not known. It never follows the handle, which may be stale.
+struct load find_load(const Model *handle);
