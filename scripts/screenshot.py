@@ -15,7 +15,7 @@ from exporter.demo.sidecar import Sidecar
 
 PICTURE = Path(__file__).parents[1] / "docs/images/status-page.png"
 WIDTH = 1200
-HISTORY_SECONDS = 90  # enough for the charts to have a shape
+HISTORY_SECONDS = 70  # enough for the charts to have a shape
 
 
 @contextmanager
@@ -24,7 +24,7 @@ def chromium() -> Iterator[Browser]:
     if path is None:
         raise UnavailableError("Chromium is not on PATH: install the chromium package")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-lcd-text"])
 
 
 def is_slow_with_history(sidecar: Sidecar) -> bool:
@@ -37,7 +37,7 @@ def main() -> None:
     with chromium() as browser, tempfile.TemporaryDirectory() as work, Fleet(Path(work)) as fleet:
         sidecar = fleet.pods["pod-slow"].sidecar
         wait_until(lambda: is_slow_with_history(sidecar), "pod-slow to be found slow", 300)
-        page = browser.new_page(viewport={"width": WIDTH, "height": 800}, device_scale_factor=1.5)
+        page = browser.new_page(viewport={"width": WIDTH, "height": 800})
         page.goto(sidecar.url)
         bottom = page.locator("#models").evaluate("card => card.getBoundingClientRect().bottom")
         page.set_viewport_size({"width": WIDTH, "height": round(bottom) + 14})

@@ -32,7 +32,13 @@ def tag(name: str, css: str = "", /, *children: str, **attributes: str | float) 
 def prose(text: str) -> Markup:
     """Sets `commands` between backticks as code."""
     parts = enumerate(re.split("`([^`]+)`", text))
-    return tag("span", "", *(tag("code", "", part) if i % 2 else part for i, part in parts))
+    return tag("span", "", *(_command(part) if i % 2 else part for i, part in parts))
+
+
+def _command(text: str) -> Markup:
+    """A line must not break between a flag's dashes and its name."""
+    words = re.split("( )", text)
+    return tag("code", "", *(tag("span", "flag", w) if w.startswith("-") else w for w in words))
 
 
 def tooltip(text: str) -> Markup:

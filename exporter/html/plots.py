@@ -11,7 +11,7 @@ from exporter.html.axes import NUMBER, Axis, Scale, fit
 from exporter.html.formats import number, percent
 from exporter.html.markup import Tone, at, colours, legend, no_data, tag, tooltip
 
-_MOST_DOTS = 40  # a longer series is a bare line
+_MOST_DOTS = 24  # a longer series is a bare line
 # The characters that fit under a histogram on a phone.
 _LABEL_ROOM, _SMALL_LABEL_ROOM = 52, 24
 

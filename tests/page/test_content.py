@@ -53,6 +53,13 @@ def test_every_state_has_its_reason_and_a_next_step_and_no_invented_figure(state
     assert not re.search(r"\d", answer)
 
 
+@pytest.mark.parametrize(("state", "blamed"), [(PodState.STARTING, False), (PodState.DOWN, True)])
+def test_closed_ports_are_no_fault_while_triton_starts(state, blamed):
+    source = SourceHealth("triton_metrics", SourceState.DOWN, "Refused.", "Check the address.")
+    answer = section(bare(state, sources=(source,)), "answer")
+    assert ("Refused. Check the address. 1 source down" in answer) == blamed
+
+
 def test_a_pod_that_only_queues_leads_with_its_queue_time():
     pod = slow_pod()
     slowdowns = (Slowdown("compute", "peers", 1.01, 1, 1), Slowdown("queue", "peers", 6, 6, 1))
@@ -189,8 +196,8 @@ def test_of_1000_models_the_worst_and_busiest_are_shown_and_the_rest_counted():
     models = section(pod, "models")
     first, *others = re.findall(r"(\S+) v1 ", models)
     assert first == "ranker"
-    assert len(others) == MAX_CHARTED_MODELS + MAX_LISTED_MODELS - 1
-    assert all(int(name.removeprefix("model-")) >= 500 for name in others)
+    busiest = range(1000 - MAX_CHARTED_MODELS - MAX_LISTED_MODELS, 999)
+    assert sorted(others) == [f"model-{rate}" for rate in busiest]
     assert f"{999 - len(others)} more models not shown" in models
     assert f"{1000 - MAX_FINDINGS} more findings not shown" in section(pod, "findings")
     startup = section(pod, "startup")

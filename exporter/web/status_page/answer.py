@@ -23,7 +23,7 @@ _HEADLINE_AND_NEXT_STEP = {
     ),
     PodState.UNSCORED: (
         "This pod is not scored",
-        "A score needs steady traffic and a baseline: comparable peers, or this pod's own past.",
+        "Give it steady traffic and a baseline: comparable peers, or time to build a history.",
     ),
     PodState.HEALTHY: ("This pod is healthy", "Leave it in service."),
     PodState.SUSPECT: (
@@ -64,6 +64,7 @@ def answer(snapshot: Snapshot) -> Answer:
     traffic = [m.recent for m in steps if m.recent and m.recent.seconds]
     timed = [recent for recent in traffic if recent.requests and recent.stage_seconds]
     seconds = sum(recent.requests * sum(recent.stage_seconds.values()) for recent in timed)
+    down = [source for source in snapshot.sources if source.state == SourceState.DOWN]
     return Answer(
         headline,
         next_step,
@@ -71,7 +72,7 @@ def answer(snapshot: Snapshot) -> Answer:
         requests_per_second=sum(r.requests / r.seconds for r in traffic) if traffic else None,
         mean_seconds=seconds / sum(recent.requests for recent in timed) if timed else None,
         urgent=[finding for finding in snapshot.findings if finding.severity != Severity.INFO],
-        failing=[source for source in snapshot.sources if source.state == SourceState.DOWN],
+        failing=[] if snapshot.verdict.state == PodState.STARTING else down,  # no port is open yet
     )
 
 

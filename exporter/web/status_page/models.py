@@ -9,6 +9,7 @@ from exporter.analysis.verdict import ModelVerdict
 from exporter.html import Span, TimelineRow, histogram, timeline
 from exporter.html.formats import percent
 from exporter.readings.distributions import SIZE_BOUNDS
+from exporter.readings.identity import ModelKey
 from exporter.text import duration
 from exporter.web.status_page.history import STAGES
 from exporter.web.status_page.instances import InstanceTile, instance_tiles
@@ -66,21 +67,24 @@ class ModelSection:
 
 def model_section(snapshot: Snapshot) -> ModelSection:
     verdicts = {verdict.key: verdict for verdict in snapshot.verdict.models}
-    rows = sorted(
-        (ModelRow(model, verdicts.get(model.key)) for model in snapshot.models), key=_rank
-    )
+    rows = [ModelRow(model, verdicts.get(model.key)) for model in snapshot.models]
+    rows.sort(key=lambda row: (*_urgency(row), -(row.requests_per_second or 0), row.report.key))
     charted, room = [], MAX_INSTANCE_CHARTS
-    for row in rows[:MAX_CHARTED_MODELS]:
+    for row in sorted(rows[:MAX_CHARTED_MODELS], key=_steady_order):
         tiles = instance_tiles(row.report.instances, room)
         room -= len(tiles.shown)
         charted.append(ChartedModel(row, _batch_sizes(row.report), _stages(row), tiles))
     return ModelSection(charted, shortlist(rows[MAX_CHARTED_MODELS:], MAX_LISTED_MODELS))
 
 
-def _rank(row: ModelRow) -> tuple[object, ...]:
-    """Worst, then busiest. Rates count by powers of two, so that like models keep their order."""
-    busy = int((row.requests_per_second or 0) * 64).bit_length()
-    return -trouble(row.verdict), not row.report.loaded, -busy, row.report.key
+def _urgency(row: ModelRow) -> tuple[int, bool]:
+    return -trouble(row.verdict), not row.report.loaded
+
+
+def _steady_order(row: ModelRow) -> tuple[int, bool, int, ModelKey]:
+    """Rates count by powers of two, so that like models do not trade places at each refresh."""
+    busy = int(row.requests_per_second or 0).bit_length()
+    return *_urgency(row), -busy, row.report.key
 
 
 def _batch_sizes(report: ModelReport) -> Markup | None:
