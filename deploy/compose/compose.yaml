@@ -37,7 +37,6 @@ services:
       TRITON_EXPORTER_TRITON_GRPC: triton:8001
       TRITON_EXPORTER_TRITON_METRICS: http://triton:8002/metrics
       TRITON_EXPORTER_TAP_DIR: /opt/triton-tap
-      TRITON_EXPORTER_GPU: "off"
       TRITON_EXPORTER_POD: triton
       TRITON_EXPORTER_NODE: docker
     tmpfs: ["/tmp:size=16m,mode=1777"]

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import trustme
@@ -29,9 +29,12 @@ class Cluster:
         """Raises on an invalid or unknown field, and on any warning, such as Pod Security's."""
         self.kubectl("create", "--dry-run=server", "--warnings-as-errors", objects=objects)
 
-    def ready(self):
-        with suppress(RefusedError):
-            return self.kubectl("get", "--raw=/readyz")
+    def answers(self, *arguments):
+        try:
+            self.kubectl(*arguments)
+        except RefusedError:
+            return False
+        return True
 
 
 def _schema(shape):
@@ -123,9 +126,10 @@ def run_cluster(folder):
         etcd = stack.enter_context(_etcd(folder))
         stack.enter_context(_api_server(folder, etcd))
         cluster = Cluster(folder / "kubeconfig")
-        wait_until(cluster.ready, "the API server", 180)
+        wait_until(lambda: cluster.answers("get", "--raw=/readyz"), "the API server", 180)
         namespaces = [_namespace("serving", "restricted"), _namespace("gpus", "privileged")]
         kinds = [_definition(kind, **KINDS[kind]) for kind in KINDS]
         cluster.kubectl("create", objects=namespaces + kinds)
-        cluster.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
+        plurals = ",".join(kind["metadata"]["name"] for kind in kinds)
+        wait_until(lambda: cluster.answers("get", plurals), "the new kinds", 120)
         yield cluster

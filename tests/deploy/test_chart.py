@@ -42,6 +42,7 @@ EVERYTHING = {
 }
 SETTINGS = {
     "cohort": "blue",
+    "gpu": "off",
     "gpu-uuid": ["GPU-1", "GPU-2"],
     "grace": 0,
     "instance-buckets": "none",
@@ -122,7 +123,7 @@ def test_the_sidecar_knows_its_pod_node_cohort_and_peers(default):
 def test_each_setting_arrives_as_it_was_written():
     settings = read_settings(environment(sidecar_of(render({"settings": SETTINGS}))))
     written = {flag.replace("-", "_"): value for flag, value in SETTINGS.items() if value != ""}
-    assert settings == Settings(**written, pod="ranker-1", node="gpu-node-7", gpu="off")
+    assert settings == Settings(**written, pod="ranker-1", node="gpu-node-7")
     assert settings.log_file == Path("/logs/a&b.log")
 
 
@@ -137,8 +138,7 @@ def test_every_flag_of_the_daemon_can_be_set():
     }
     sidecar = sidecar_of(render({**EVERYTHING, "settings": SETTINGS, "access": access}))
     names = [each["name"] for each in sidecar["env"]]
-    flags = set(Settings.model_fields) - {"gpu"}  # which only the preset `none` sets
-    assert sorted(names) == sorted(ENV_PREFIX + flag.upper() for flag in flags)
+    assert sorted(names) == sorted(ENV_PREFIX + flag.upper() for flag in Settings.model_fields)
 
 
 def test_only_triton_and_the_installer_can_write_the_taps_files(everything):
@@ -167,7 +167,6 @@ def test_the_toolkit_preset_shows_gpus_to_the_sidecar_alone():
     assert pod["runtimeClassName"] == "nvidia"
     assert variables["NVIDIA_VISIBLE_DEVICES"] == "all"
     assert variables["NVIDIA_DRIVER_CAPABILITIES"] == "utility"
-    assert read_settings(variables).gpu == "auto"
     assert not literals(pod["containers"][0])
 
 

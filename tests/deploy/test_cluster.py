@@ -14,6 +14,7 @@ from tests.deploy.tools import (
     one,
     pod_of,
     render,
+    tap_writers,
 )
 
 pytestmark = pytest.mark.real
@@ -26,13 +27,13 @@ def test_the_default_passes_pod_security_restricted(cluster):
 def test_the_cluster_does_object_to_a_lax_sidecar(cluster):
     deployment = one(render(), "Deployment")
     del pod_of(deployment)["initContainers"][0]["securityContext"]["capabilities"]
-    with pytest.raises(RefusedError, match='restricted.*"triton-exporter"'):
+    with pytest.raises(RefusedError, match=r'restricted.*"triton-exporter"'):
         cluster.admit([deployment])
 
 
 def test_the_exporters_containers_pass_whatever_tritons_does(cluster):
     root = {"podSecurityContext": None, "securityContext": None}
-    with pytest.raises(RefusedError, match='restricted.*container "triton"') as refusal:
+    with pytest.raises(RefusedError, match=r'restricted.*container "triton"') as refusal:
         cluster.admit([one(render({"tap": {"enabled": True}}, **root), "Deployment")])
     assert "triton-exporter" not in str(refusal.value)
 
@@ -65,19 +66,28 @@ def test_the_monitoring_objects_are_valid(cluster, monitor, rules):
 
 
 @pytest.mark.parametrize("version", HELM_VERSIONS)
-def test_install_then_tap_then_roll_back(cluster, version):
+def test_install_canary_tap_and_rollback_as_the_docs_give_them(cluster, version):
     release = f"helm-{version[0]}"
 
-    def change(*arguments, values=None):
-        notes = helm(
-            *arguments, f"--kubeconfig={cluster.kubeconfig}", values=values, version=version
-        )
-        return notes, pod_of(json.loads(cluster.kubectl("get", f"deploy/{release}", "-ojson")))
+    def run(command, *arguments):
+        kubeconfig = f"--kubeconfig={cluster.kubeconfig}"
+        return helm(command, release, CHART, kubeconfig, *arguments, version=version)
 
-    notes, installed = change("install", release, CHART)
+    def pods():
+        selector = f"--selector=app.kubernetes.io/instance={release}"
+        found = json.loads(cluster.kubectl("get", "deployments", selector, "-ojson"))["items"]
+        return [pod_of(deployment) for deployment in found]
+
+    def upgrade(values):
+        run("upgrade", "--reuse-values", f"--set={values}")
+        return pods()
+
+    notes = run("install", "--set=exporter.image.repository=registry.example/exporter")
     assert "port-forward $POD 8003" in notes
     assert "triton-exporter doctor" in notes
-    _, tapped = change("upgrade", release, CHART, values={"exporter": {"tap": {"enabled": True}}})
-    assert "LD_PRELOAD" in json.dumps(tapped)
-    _, restored = change("rollback", release)
-    assert restored == installed
+    [installed] = pods()
+    main, canary = upgrade("tapCanaryReplicas=1")
+    assert main == installed
+    assert "triton" in tap_writers(canary)
+    assert upgrade("exporter.tap.enabled=true,tapCanaryReplicas=0") == [canary]
+    assert upgrade("exporter.tap.enabled=false,tapCanaryReplicas=0") == [installed]

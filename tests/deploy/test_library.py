@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from exporter import __version__
 from tests.deploy.tools import (
     LIBRARY,
     SIDECAR,
@@ -40,13 +41,14 @@ def workload(kind="Deployment", env=(), **pod):
 @pytest.fixture(scope="module")
 def inject(tmp_path_factory):
     chart = tmp_path_factory.mktemp("mine")
-    library = {"name": "triton-exporter", "alias": "exporter", "version": "0.1.0"}
+    library = {"name": "triton-exporter", "alias": "exporter", "version": __version__}
+    library["repository"] = LIBRARY.as_uri()
     description = {"apiVersion": "v2", "name": "mine", "version": "1.0.0"}
     (chart / "Chart.yaml").write_text(json.dumps({**description, "dependencies": [library]}))
     (chart / "templates").mkdir()
     (chart / "templates/workload.yaml").write_text(WRAPPER)
     (chart / "templates/exporter.yaml").write_text('{{ include "triton-exporter.objects" $ }}')
-    helm("package", LIBRARY, f"--destination={chart / 'charts'}")
+    helm("dependency", "update", "--skip-refresh", chart)
 
     def rendered(original, exporter=None):
         text = original if isinstance(original, str) else yaml.safe_dump(original)

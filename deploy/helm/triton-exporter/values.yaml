@@ -23,9 +23,9 @@ native: true
 port: 8003
 
 # Both the request and the limit, so that a Guaranteed pod stays Guaranteed.
-# The memory covers the daemon, and `doctor` run beside it.
+# The memory covers the daemon, and `doctor` run beside it. The CPU is mostly for starting up.
 resources:
-  cpu: 100m
+  cpu: 200m
   memory: 192Mi
 
 # null leaves the choice to the platform, as OpenShift requires.
@@ -45,7 +45,12 @@ tap:
   # An LD_PRELOAD in the container's `env` is kept. One set by the image cannot be seen from here:
   # repeat it. For one that comes through `envFrom`, write $(LD_PRELOAD).
   inheritedPreload: ""
+  # Room for one file of the largest size, 40 MiB. A usual one takes 4 MiB, and three are kept.
   sizeLimit: 64Mi
+  # The installer's. Triton waits for it, and it has ended before Triton's own request counts.
+  resources:
+    cpu: 500m
+    memory: 128Mi
 
 gpu:
   # none:    no NVML, and no privilege.

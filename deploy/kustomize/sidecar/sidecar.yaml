@@ -25,10 +25,9 @@ spec:
             - name: TRITON_EXPORTER_COHORT
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['pod-template-hash']"}}
             - {name: TRITON_EXPORTER_PEER_DNS, value: triton-exporter-peers}
-            - {name: TRITON_EXPORTER_GPU, value: "off"}
           resources:
-            requests: {cpu: 100m, memory: 192Mi}
-            limits: {cpu: 100m, memory: 192Mi}
+            requests: {cpu: 200m, memory: 192Mi}
+            limits: {cpu: 200m, memory: 192Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

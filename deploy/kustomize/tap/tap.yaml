@@ -18,8 +18,8 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [tap, install, /opt/triton-tap]
           resources:
-            requests: {cpu: 100m, memory: 192Mi}
-            limits: {cpu: 100m, memory: 192Mi}
+            requests: {cpu: 500m, memory: 128Mi}
+            limits: {cpu: 500m, memory: 128Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65532

@@ -16,11 +16,11 @@ Open a pod's status page:
   {{ .Values.access.tls.secret | empty | ternary "http" "https" }}://127.0.0.1:{{ .Values.port }}/
 {{- with .Values.access.token.secret }}
 
-The page asks for the token in the Secret {{ . }}.
+The page needs an `Authorization: Bearer` header, with the token in the Secret {{ . }}.
 {{- end }}
 {{- if .Values.access.tls.requireClientCert }}
 
-The page asks for a client certificate.
+The page needs a client certificate.
 {{- end }}
 
 Check the set-up, and see what each missing source would add:

@@ -56,9 +56,7 @@ peer-dns: {{ .peersHost }}
 {{- if .Values.tap.enabled }}
 tap-dir: {{ .tapDir }}
 {{- end }}
-{{- if eq .Values.gpu.preset "none" }}
-gpu: "off"
-{{- else if .installsNode }}
+{{- if .installsNode }}
 gpu-node: {{ .nodeName }}.{{ .nodeNamespace }}.svc:{{ .Values.gpu.node.port }}
 {{- else if eq .Values.gpu.preset "node" }}
 gpu-node: {{ quote .Values.gpu.node.address }}
