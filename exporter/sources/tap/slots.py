@@ -26,11 +26,11 @@ class InstanceSlot:
     model: int
     key: InstanceKey
     counts: TapInstance
-    generation: int  # of the load that its first executions followed
+    generation: int  # of the load that its first executions followed; 0 with none
 
     def counts_in(self, generation: int) -> TapInstance:
         """An earlier load's first executions stay in the file until new ones replace them."""
-        if generation == self.generation:
+        if self.generation in (generation, 0):
             return self.counts
         return replace(self.counts, first_executions=(), first_at_size=())
 

@@ -1,0 +1,21 @@
+// How each of Triton's backends reports an execution, as read in its source.
+#pragma once
+
+#include "fake_triton.h"
+
+enum { MAX_REQUESTS = 4 };
+
+enum outcome { SUCCEEDS, FAILS, FAILS_EARLY };
+
+struct execution {
+  Instance *instance;
+  Request *requests[MAX_REQUESTS];
+  int count;
+  enum outcome outcome;
+  uint64_t started;  // each of the three stages is reported to take 1, 2 and 3 microseconds
+};
+
+// Reports the execution and releases its requests.
+typedef void (*backend)(const struct execution *);
+
+backend backend_named(const char *name);

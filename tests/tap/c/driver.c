@@ -1,0 +1,230 @@
+// Plays Triton's front end and backends. It reads a command a line, and answers each with a line.
+// tests/tap/driver.py says what the commands do.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "backends.h"
+#include "buckets.h"
+#include "clock.h"
+
+enum { KIND_CPU = 1, KIND_GPU = 2, MAX_COPIES = 8192, MAX_HELD = 100000 };
+
+static Model copies[MAX_COPIES];
+static Request *held[MAX_HELD];
+static int held_count;
+static _Thread_local long allocations;
+
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+void *__libc_malloc(size_t);
+void *malloc(size_t size) { return allocations++, __libc_malloc(size); }
+#endif
+
+static char *word_next(void) { return strtok(NULL, " \n"); }
+static long number_next(void) { return atol(word_next()); }
+
+static void on_release(Request *request, uint32_t flags, void *keep) {
+  if (flags != 1) abort();
+  if (!keep) TRITONSERVER_InferenceRequestDelete(request);
+}
+
+static Request *new_request(const char *model, bool keep) {
+  Request *request;
+  TRITONSERVER_InferenceRequestNew(&request, NULL, model, ANY_VERSION);
+  TRITONSERVER_InferenceRequestSetReleaseCallback(request, on_release, keep ? request : NULL);
+  return request;
+}
+
+static Request *arrive(const char *model) {
+  Request *request = new_request(model, false);
+  if (TRITONSERVER_ServerInferAsync(NULL, request, NULL)) abort();
+  return request;
+}
+
+static void execute_one(Instance *instance, Request *request) {
+  backend_named("onnxruntime")(&(struct execution){instance, {request}, 1, SUCCEEDS, now()});
+}
+
+static void load(void) {
+  Model *model = &copies[number_next()];
+  *model = (Model){0};
+  strcpy(model->name, word_next());
+  model->version = (uint64_t)(core_latest_version = number_next());
+  long count = number_next(), gpus = number_next(), warmup = number_next();
+  bool fails = number_next();
+  strcpy(model->config, strtok(NULL, "\n"));
+
+  Message *config;
+  for (int reading = 0; reading < 2; reading++) {  // again after auto-complete
+    TRITONBACKEND_ModelConfig(model, 1, &config);
+    TRITONSERVER_MessageDelete(config);
+  }
+  TRITONSERVER_ErrorMessage(&(Error){"a backend's own, which it gets over"});
+  if (fails) {
+    core_read_error(&(Error){"no such plan file"});
+    return;
+  }
+  TRITONBACKEND_ModelSetState(model, model);
+
+  long copies_each = gpus ? gpus : 1, turn = 0;
+  model->instances = calloc((size_t)(count * copies_each), sizeof(Instance));
+  for (long index = 0; index < count * copies_each; index++) {
+    Instance *instance = &model->instances[model->instance_count++];
+    *instance = (Instance){model, "", gpus ? KIND_GPU : KIND_CPU, index % copies_each, NULL};
+    snprintf(instance->name, sizeof instance->name, "%.40s_%ld", model->name, index / copies_each);
+    const char *name;
+    TRITONBACKEND_ModelInstanceName(instance, &name);
+    TRITONBACKEND_ModelInstanceSetState(instance, instance);
+    for (long run = 0; run < warmup; run++)  // in turns, as TensorRT takes them
+      execute_one(&model->instances[turn++ % model->instance_count], core_new_request());
+  }
+  TRITONSERVER_ServerPollModelRepository(NULL);
+}
+
+static void unload(void) {
+  Model *model = &copies[number_next()];
+  void *state;
+  TRITONBACKEND_ModelState(model, &state);
+  TRITONSERVER_LogMessage(0, "", 0, "TRITONBACKEND_ModelFinalize: delete model state");
+  free(model->instances);
+}
+
+struct job {
+  pthread_t thread;
+  Instance *instance;
+  backend run;
+  long executions;
+  bool with_failures, as_steps;
+};
+
+static void *work(void *argument) {
+  struct job *job = argument;
+  for (long number = 0; number < job->executions; number++) {
+    struct execution run = {job->instance, .count = 1 + number % MAX_REQUESTS};
+    if (job->with_failures && number % 7 >= 5) run.outcome = number % 7 == 5 ? FAILS : FAILS_EARLY;
+    for (int index = 0; index < run.count; index++) {
+      run.requests[index] = job->as_steps ? core_new_request() : arrive(job->instance->model->name);
+      run.requests[index]->shape[0] = 1 + (number + index) % 5;
+    }
+    run.started = now();
+    job->run(&run);
+  }
+  return NULL;
+}
+
+static struct job *jobs;
+static int job_count;
+
+static void start_jobs(void) {
+  Model *model = &copies[number_next()];
+  struct job job = {.run = backend_named(word_next())};
+  job.executions = number_next();
+  job.with_failures = number_next();
+  job.as_steps = number_next();
+  jobs = calloc((size_t)(job_count = model->instance_count), sizeof job);
+  for (int index = 0; index < job_count; index++) {
+    job.instance = &model->instances[index];
+    jobs[index] = job;
+    if (pthread_create(&jobs[index].thread, NULL, work, &jobs[index])) abort();
+  }
+}
+
+static void join_jobs(void) {
+  for (int index = 0; index < job_count; index++) pthread_join(jobs[index].thread, NULL);
+  free(jobs);
+}
+
+static void touch_all(void) {
+  Model *model = &copies[number_next()];
+  for (int index = 0; index < model->instance_count; index++)
+    execute_one(&model->instances[index], arrive(model->name));
+}
+
+static void plain_request(Instance *instance) {
+  execute_one(instance, arrive(instance->model->name));
+}
+
+// Five arrivals: executed, refused, twice cached or cancelled on one object, and an ensemble's.
+static void mixed_requests(Instance *instance) {
+  plain_request(instance);
+  Request *request = new_request(instance->model->name, true);
+  for (int use = 0; use < 3; use++) {
+    request->refuse = use == 0;
+    if (!TRITONSERVER_ServerInferAsync(NULL, request, NULL)) core_release(request);
+  }
+  TRITONSERVER_InferenceRequestDelete(request);
+  request = arrive("ensemble");
+  execute_one(instance, core_new_request());
+  core_release(request);
+}
+
+static void forbid_system_calls(void) {
+#define ALLOW(call)                                       \
+  BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), \
+  BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
+  struct sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      ALLOW(read), ALLOW(write), ALLOW(exit_group),  // for the driver itself
+      ALLOW(clock_gettime),  // a system call only on a machine whose clock has no vDSO
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+  };
+  struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
+    abort();
+}
+
+static void repeat(void (*round)(Instance *)) {
+  Instance *instance = copies[number_next()].instances;
+  long rounds = number_next(), allocated = allocations;
+  uint64_t began = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  while (rounds--) round(instance);
+  printf("%lu %ld", read_clock(CLOCK_THREAD_CPUTIME_ID) - began, allocations - allocated);
+}
+
+static void hold(void) {
+  const char *model = word_next();
+  for (long count = number_next(); count; count--) held[held_count++] = arrive(model);
+}
+
+static void print_buckets(void) {
+  uint64_t value = (uint64_t)number_next();
+  struct latency_histogram histogram = {0};
+  observe_latency(&histogram, value);
+  unsigned latency = 0;
+  while (!histogram.counts[latency]) latency++;
+  printf("%u %u %u", size_bucket(value), execution_bucket(value), latency);
+}
+
+static void obey(void) {
+  char line[1024];
+  for (puts(""); fflush(stdout), fgets(line, sizeof line, stdin); puts("")) {
+    const char *command = strtok(line, " \n");
+#define ON(name) if (!strcmp(command, name))
+    ON("ready") return;
+    else ON("load") load();
+    else ON("unload") unload();
+    else ON("start") start_jobs();
+    else ON("join") join_jobs();
+    else ON("touch") touch_all();
+    else ON("plain") repeat(plain_request);
+    else ON("mixed") repeat(mixed_requests);
+    else ON("hold") hold();
+    else ON("release") while (held_count) core_release(held[--held_count]);
+    else ON("seal") forbid_system_calls();
+    else ON("buckets") print_buckets();
+    else abort();
+  }
+}
+
+int main(void) {
+  Server *server;
+  TRITONSERVER_ServerNew(&server, (void *)obey);
+  obey();
+  return 0;
+}
