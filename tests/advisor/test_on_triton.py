@@ -78,6 +78,8 @@ def test_advice_starts_from_what_the_model_itself_recorded(triton, capsys):
 
         wait_until(ready, "the sidecar to count the traffic")
         flags = [f"--exporter={sidecar.url}", f"--model={RANKER.name}", "--delays=0,2s", "--json"]
+        assert main(["advise", *flags, "--last=1ms"]) == 1
+        assert "too little traffic" in capsys.readouterr().err
         assert main(["advise", *flags]) == 0
 
     advice = json.loads(capsys.readouterr().out)

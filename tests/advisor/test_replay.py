@@ -59,10 +59,10 @@ def test_arrival_short_of_the_preferred_size_does_not_wake_the_batcher():
     assert batches(workload([0, 0.5, 1.0]), delay=0.25) == [(0.25, 1), (1.25, 1), (2.25, 1)]
 
 
-@pytest.mark.parametrize(("taken_at", "rows"), [(0.6, 4), (5.0, 6)])
+@pytest.mark.parametrize(("taken_at", "rows"), [(0.6, 3), (5.0, 5)])
 def test_instance_merges_the_payload_behind_only_if_it_is_overdue(taken_at, rows):
     batcher = Batcher(Batching(8, (2,), 1.0), instances=1)
-    for at in (0.0, 0.1, 0.2, 0.3, 0.4, 0.5):
+    for at in (0.0, 0.1, 0.2, 0.3, 0.4):
         batcher.arrive(Request(at, 1, 1))
     assert batcher.queued_payloads == 2
     assert len(batcher.take(taken_at)) == rows

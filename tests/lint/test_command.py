@@ -132,8 +132,9 @@ def test_encoding_that_triton_refuses_is_an_error_and_the_rest_linted(lint, enco
         ("a {" * 100_000, "nests over 32 deep"),
         ('{"a":' * 100_000, "nests over 32 deep"),
         ("zzz: 1\n" * 100_000, "over 100 names"),
+        ("\n", "is empty"),
     ],
-    ids=["size", "nesting", "json nesting", "names"],
+    ids=["size", "nesting", "json nesting", "names", "empty"],
 )
 def test_input_past_a_limit_is_refused(lint, content, said):
     status, (finding,) = lint(content)

@@ -107,15 +107,11 @@ def _p99(outcome: Outcome) -> float:
 def _default_delays(workload: Workload, current: int, budget: float | None) -> list[int]:
     """Round figures from a small part of one execution's time to several times it."""
     execution = workload.costs.curve(workload.measured.mean_batch_size)
-    longest = budget or execution * 5
-    ladder = [delay for delay in _LADDER_MICROSECONDS if execution / 25 <= delay / 1e6 <= longest]
-    # A budget is met most cheaply just short of it, where the ladder's steps are too wide.
-    near_budget = (
-        [int(float(f"{budget * tenths * 1e5:.2g}")) for tenths in (3, 4, 5, 6, 7, 8)]
-        if budget
-        else []
-    )
-    return sorted({0, current, *ladder, *near_budget})
+    longest = budget / 4 if budget else execution * 5
+    delays = [delay for delay in _LADDER_MICROSECONDS if execution / 25 <= delay / 1e6 <= longest]
+    if budget:  # it is met most cheaply just short of it, where the ladder's steps are too wide
+        delays += (round(float(f"{budget * 1e5 * tenths:.2g}")) for tenths in range(3, 10))
+    return sorted({0, current, *delays})
 
 
 def _recommend(
@@ -176,7 +172,7 @@ def _warnings(workload: Workload, config: ModelConfig, error: ReplayError) -> It
         yield (
             f"Arrivals depend on replies, as from a looping test client with a concurrency of "
             f"{workload.looping_clients}. Another delay would change the arrivals themselves, so "
-            "these predictions do not hold. Record production or fixed-rate traffic."
+            "its prediction is unreliable. Record production or fixed-rate traffic."
         )
     if len(workload.costs.curve.knots) == 1:
         yield (
@@ -188,5 +184,6 @@ def _warnings(workload: Workload, config: ModelConfig, error: ReplayError) -> It
     if not error.trusted:
         yield (
             "The replay is far from what was measured. Likely causes are a cold start or reload "
-            "in this traffic, a change in its rate, a queue policy, or other work on the device."
+            "in this traffic (--last leaves out older requests), a change in its rate, a queue "
+            "policy, or other work on the device."
         )

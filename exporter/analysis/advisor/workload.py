@@ -19,8 +19,9 @@ from exporter.readings.tap import RequestRecord
 POISSON_REQUESTS = 20_000
 
 _SHORTEST_SECONDS = 1e-6
-# More than this is no thread waking up, and calling it overhead would hide a replay that is wrong.
-_LONGEST_HANDOFF_SECONDS = 0.002
+# To call a longer gap overhead would hide a replay that is wrong.
+_PLAUSIBLE_OVERHEAD_SECONDS = 0.002
+_PLAUSIBLE_OVERHEAD_SHARE = 0.25  # of an execution
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,5 +218,7 @@ def _overheads(executions: Sequence[_Execution], delay: float) -> Overheads:
                 turnarounds.append(execution.started_at - before.ended_at)
             elif before.ended_at < due <= execution.started_at:
                 handoffs.append(execution.started_at - due)
-    handoff = min(median(handoffs or [0.0]), _LONGEST_HANDOFF_SECONDS)
-    return Overheads(handoff, median(turnarounds or [handoff]))
+    usual = median(execution.ended_at - execution.started_at for execution in executions)
+    plausible = max(_PLAUSIBLE_OVERHEAD_SECONDS, usual * _PLAUSIBLE_OVERHEAD_SHARE)
+    handoff = min(median(handoffs or [0.0]), plausible)
+    return Overheads(handoff, min(median(turnarounds or [handoff]), plausible))

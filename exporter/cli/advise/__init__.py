@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import re
 from dataclasses import asdict
 from pathlib import Path
@@ -15,6 +16,7 @@ from exporter.settings import parse_seconds
 
 MAX_DELAYS = 32
 MAX_DELAY_SECONDS = 60
+MAX_DURATION_SECONDS = 86_400
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +32,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--latency-budget",
-        type=_budget,
+        type=_duration,
         metavar="DURATION",
         help="aim for the least busy time with p99 within this, such as 50ms, "
         "instead of the lowest mean latency",
+    )
+    parser.add_argument(
+        "--last",
+        type=_duration,
+        default=math.inf,
+        metavar="DURATION",
+        help="replay only this much of the newest traffic, to leave out a cold start or a change",
     )
     parser.add_argument("--json", action="store_true", help="print the advice as JSON")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also plot the trade-off")
@@ -45,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     model = choose_model(snapshot, arguments.model, arguments.model_version)
     identity = {"model": model.key.name, "version": model.key.version}
     try:
-        workload, config = read_workload(client, snapshot, model)
+        workload, config = read_workload(client, snapshot, model, arguments.last)
     except DeclinedError as error:
         if arguments.json:
             print(json.dumps({**identity, "declined": str(error), "candidates": []}, indent=2))
@@ -77,13 +86,11 @@ def _delays(text: str) -> tuple[int, ...]:
     return tuple(dict.fromkeys(delays))
 
 
-def _budget(text: str) -> float:
+def _duration(text: str) -> float:
     try:
         seconds = parse_seconds(text)
     except ValueError:
         seconds = 0
-    if not 0 < seconds <= MAX_DELAY_SECONDS:
-        raise argparse.ArgumentTypeError(
-            f"expected seconds, or a duration such as 50ms, of up to {MAX_DELAY_SECONDS} s"
-        )
+    if not 0 < seconds <= MAX_DURATION_SECONDS:
+        raise argparse.ArgumentTypeError("expected seconds, or a duration such as 50ms, up to 24h")
     return seconds

@@ -6,12 +6,12 @@ from urllib.parse import urlencode
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from exporter.analysis.advisor.workload import Workload, from_records, from_totals
-from exporter.analysis.snapshot import ModelReport, Snapshot
+from exporter.analysis.snapshot import ModelReport, RecentTraffic, Snapshot
 from exporter.cli.client import ExporterClient
 from exporter.errors import CommandError, UsageError
 from exporter.readings.config import ModelConfig
 from exporter.readings.health import SourceState
-from exporter.readings.identity import InstanceKey
+from exporter.readings.identity import InstanceKey, ModelKey
 from exporter.readings.tap import RequestRecord
 
 MIN_REQUESTS = 500
@@ -79,23 +79,35 @@ def choose_model(snapshot: Snapshot, name: str | None, version: str | None) -> M
 
 
 def read_workload(
-    client: ExporterClient, snapshot: Snapshot, model: ModelReport
+    client: ExporterClient, snapshot: Snapshot, model: ModelReport, last_seconds: float
 ) -> tuple[Workload, ModelConfig]:
     config = _replayable_config(model)
-    if any(each.name == "tap" and each.state is SourceState.UP for each in snapshot.sources):
-        query = urlencode({"model": model.key.name, "version": model.key.version})
-        records = parse_requests(client.get(f"/requests.json?{query}"))
-        unmatched = sum(record.arrived_at is None for record in records)
-        if len(records) >= MIN_REQUESTS and unmatched <= len(records) * _MOST_WITHOUT_ARRIVAL:
-            return from_records(records, config), config
-        seen = max(len(records), model.requests or 0)
-    else:
-        seen = model.requests or 0
-    if seen < MIN_REQUESTS:
+    tapped = any(each.name == "tap" and each.state is SourceState.UP for each in snapshot.sources)
+    records = _recorded(client, model.key, last_seconds) if tapped else []
+    unmatched = sum(record.arrived_at is None for record in records)
+    if records and unmatched <= len(records) * _MOST_WITHOUT_ARRIVAL:
+        _require_enough(len(records))
+        return from_records(records, config), config
+    _require_enough(model.requests or 0)
+    return from_totals(_usable_window(model), config), config
+
+
+def _recorded(client: ExporterClient, key: ModelKey, last_seconds: float) -> list[RequestRecord]:
+    query = urlencode({"model": key.name, "version": key.version})
+    records = parse_requests(client.get(f"/requests.json?{query}"))
+    newest = max((record.started_at for record in records), default=0.0)
+    return [record for record in records if record.started_at >= newest - last_seconds]
+
+
+def _require_enough(requests: int) -> None:
+    if requests < MIN_REQUESTS:
         raise DeclinedError(
-            f"too little traffic: {seen} requests so far, and advice needs {MIN_REQUESTS}. "
+            f"too little traffic: {requests} requests, and advice needs {MIN_REQUESTS}. "
             "Ask again later, or ask a busier pod"
         )
+
+
+def _usable_window(model: ModelReport) -> RecentTraffic:
     recent = model.recent
     if not (recent and recent.executions and recent.requests >= MIN_WINDOW_REQUESTS):
         raise DeclinedError(
@@ -105,7 +117,7 @@ def read_workload(
         )
     if not any(cost.seconds for cost in recent.costs.values()) or not recent.stage_seconds:
         raise DeclinedError("the cost of a batch is unknown. `triton-exporter doctor` says why")
-    return from_totals(recent, config), config
+    return recent
 
 
 def _replayable_config(model: ModelReport) -> ModelConfig:

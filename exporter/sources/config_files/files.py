@@ -101,6 +101,9 @@ def _read(path: Path) -> bytes:
         raise UnparsableError(FileProblem(FileCode.UNREADABLE, message, fix)) from None
     if len(data) > MAX_CONFIG_BYTES:
         raise past_limit(f"is over {MAX_CONFIG_BYTES >> 20} MiB")
+    if not data.strip() and path.name != _CONFIG_NAME:  # Triton auto-completes an empty one
+        fix = "Check the command that wrote it."
+        raise UnparsableError(FileProblem(FileCode.UNREADABLE, "The file is empty.", fix))
     return data
 
 
