@@ -5,6 +5,8 @@ from hypothesis import HealthCheck, settings
 
 from exporter.demo.downloads import UnavailableError
 
+pytest.register_assert_rewrite("tests.daemon.support")
+
 settings.register_profile(
     "seeded",
     derandomize=True,

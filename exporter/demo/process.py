@@ -94,7 +94,7 @@ class Process:
         name = Path(self.command[0]).name
         wait_until(lambda: self.child.poll() is not None or listening(self.port), name, 120)
         if self.child.poll() is not None:
-            last_lines = " | ".join(self.log.read_text(errors="replace").splitlines()[-12:])
+            last_lines = " | ".join(self.log.read_text(errors="replace").splitlines()[-12:])[-1500:]
             raise CommandError(f"{name} exited with {self.child.returncode}: {last_lines}")
 
     def kill(self) -> None:

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 from exporter.demo.process import LOOPBACK, Process, fetch, free_port
-from exporter.demo.triton import Triton
+from exporter.demo.triton import Endpoints
 
 
 class Page:
@@ -38,7 +38,7 @@ class Sidecar(Process):
 
     def __init__(
         self,
-        triton: Triton,
+        triton: Endpoints,
         flags: Sequence[str] = (),
         *,
         port: int | None = None,

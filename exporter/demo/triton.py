@@ -9,6 +9,7 @@ from typing import Any
 from exporter.demo.process import LOOPBACK, Process, fetch, free_port
 from exporter.demo.releases import LATEST, install
 from exporter.demo.repository import WIDTH, Model, Repository
+from exporter.tap.install import install_tap
 
 
 def inference_body(rows: int, width: int = WIDTH) -> bytes:
@@ -19,7 +20,19 @@ def inference_body(rows: int, width: int = WIDTH) -> bytes:
     return json.dumps({"inputs": [tensor]}).encode()
 
 
-class Triton(Process):
+class Endpoints:
+    """Where a Triton is to be found, whether or not one runs there."""
+
+    def __init__(self, folder: Path, *, tap: bool = False) -> None:
+        self.folder = folder
+        self.tap_dir = folder / "tap" if tap else None
+        self.http_port, self.grpc_port, self.metrics_port = free_port(), free_port(), free_port()
+        self.http_url = f"http://{LOOPBACK}:{self.http_port}"
+        self.grpc_address = f"{LOOPBACK}:{self.grpc_port}"
+        self.metrics_url = f"http://{LOOPBACK}:{self.metrics_port}/metrics"
+
+
+class Triton(Endpoints, Process):
     """Its console output goes to `log`. After `kill`, `start` restarts it on the same ports."""
 
     def __init__(
@@ -33,14 +46,10 @@ class Triton(Process):
         environment: Mapping[str, str] = {},
     ) -> None:
         installation = install(release)
-        self.folder = folder
+        Endpoints.__init__(self, folder, tap=tap)
         self.repository = Repository(folder)
         for model in models:
             self.repository.write(model)
-        self.http_port, self.grpc_port, self.metrics_port = free_port(), free_port(), free_port()
-        self.http_url = f"http://{LOOPBACK}:{self.http_port}"
-        self.grpc_address = f"{LOOPBACK}:{self.grpc_port}"
-        self.metrics_url = f"http://{LOOPBACK}:{self.metrics_port}/metrics"
         # Servers that share a prefix can hang while loading.
         self._shared_memory_prefix = f"triton_demo_{secrets.token_hex(6)}_"
         command = [
@@ -61,14 +70,11 @@ class Triton(Process):
             *flags,
         ]
         variables = {**installation.environment, "DEMO_STATE_DIR": str(self.repository.state)}
-        self.tap_dir = folder / "tap" if tap else None
         if self.tap_dir:
-            from exporter.tap.install import install_tap
-
             variables["LD_PRELOAD"] = str(install_tap(self.tap_dir))
             variables["TRITON_TAP_DIR"] = str(self.tap_dir)
-        super().__init__(
-            command, {**variables, **environment}, folder / "triton.log", self.metrics_port
+        Process.__init__(
+            self, command, {**variables, **environment}, folder / "triton.log", self.metrics_port
         )
 
     def infer(self, model: str, rows: int = 1, *, width: int = WIDTH, version: str = "") -> None:

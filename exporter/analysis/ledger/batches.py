@@ -67,7 +67,7 @@ class ModelBatches:
         self._fallbacks = fallbacks
         ensemble = fallbacks.config is not None and fallbacks.config.ensemble
         gain = tap.gain if self.check.trusted else None
-        if tap.model or gain:
+        if tap.model or gain or not self.check.trusted:
             self.tapped = self.check.trusted
         elif fallbacks.sizes:  # Triton works, and the tap sees none of it
             self.tapped = False
@@ -76,24 +76,23 @@ class ModelBatches:
 
         counted = None if fallbacks.sizes is None else Histogram.of_sizes(fallbacks.sizes)
         tap_counts = self.tapped and not ensemble
-        if costs or fallbacks.sizes:
-            self._sizes.advance(Histogram.of_costs(costs) if tap_counts else None, counted)
+        if costs or fallbacks.sizes or not tap_counts:
+            self._sizes.advance(
+                Histogram.of_costs(costs) if costs else None, counted, lean=not tap_counts
+            )
         self._sizes_known |= tap_counts or counted is not None
 
         requests = self._newly_logged()
         rows = dict(requests) if fallbacks.one_row_requests else {}
         if sole := sole_instance(fallbacks.config, fallbacks.triton_version):
             rows = {sole: counted} if counted else {}
-        if self.tapped:  # an instance that the tap saw idle needs no stand-in
-            rows = {key: rows[key] for key in rows.keys() & tapped.keys()}
-            requests = {key: requests[key] for key in requests.keys() & tapped.keys()}
-        self._instances.advance(now, tapped, rows, requests)
+        self._instances.advance(now, tapped, rows, requests, lean=not self.tapped)
         if gain:
             self._add_requests(gain)
         return costs
 
     def current_instances(self, since: float) -> list[InstanceKey]:
-        return self._instances.current(self._instances.keys(), self._fallbacks.config, since)
+        return self._instances.current(self._instances.seen_by_tap, self._fallbacks.config, since)
 
     def reports(self, since: float) -> tuple[InstanceReport, ...]:
         """`since` is how far back an instance that a reload removed is still shown."""

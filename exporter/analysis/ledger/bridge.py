@@ -26,12 +26,14 @@ class Bridge:
         if backup is not None:
             # What the main source had counted a round ago bounds the backup's total too.
             self._backup = _larger(map(add, self._backup, backup), self._main)
-            if lean:
-                self.total = _larger(self.total, self._backup)
+        if lean:
+            self.total = _larger(self.total, self._backup)
         if main is not None:
             self.total = self._main = _larger(self.total, map(add, self._main, main))
-            if backup is not None:
-                self._backup = tuple(map(min, self._backup, self.total))
+
+    def discard_backup_lead(self) -> None:
+        """For when the backup may have counted something that it should not have."""
+        self._backup = tuple(map(min, self._backup, self.total))
 
 
 class HistogramBridge:
@@ -41,11 +43,8 @@ class HistogramBridge:
         self.total = Histogram.empty(bounds)
         self._bridge = Bridge(len(self.total.counts) + 1)
 
-    def advance(self, main: Histogram | None, backup: Histogram | None) -> None:
-        """Leans on the backup whenever the main source has nothing to say."""
-        if main is None and backup is None:
-            return
-        self._bridge.advance(_flat(main), _flat(backup), lean=main is None)
+    def advance(self, main: Histogram | None, backup: Histogram | None, *, lean: bool) -> None:
+        self._bridge.advance(_flat(main), _flat(backup), lean=lean)
         *counts, total = self._bridge.total
         self.total = Histogram(tuple(map(int, counts)), total)
 

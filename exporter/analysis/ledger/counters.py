@@ -44,6 +44,7 @@ class ModelCounters:
         self._totals = Bridge(len(Increment().vector()))
         self._stages_seen: set[str] = set()
         self._leaning = False
+        self._in_step = False  # both sources were read in the last round that read either
         self._reasons_have_gap = False
         self.ever_read = False
 
@@ -70,6 +71,8 @@ class ModelCounters:
             backup, reasons = self.metrics.advance(view.metrics, new_server=view.new_metrics_server)
         main = self._read_statistics(view, backup)
         self._count_failures(view, main, reasons)
+        if main or backup:
+            self._in_step = bool(main and backup)
 
         if main:
             new_load = self.statistics.began_afresh
@@ -89,6 +92,8 @@ class ModelCounters:
             return None
 
         self._totals.advance(_vector(main), _vector(backup), lean=recover)
+        if main:  # the page counts a reload's warm-up before the statistics show the reload
+            self._totals.discard_backup_lead()
         self._leaning = main is None
         self.ever_read = True
         self.warmup_executions += main.warmup_executions if main else 0
@@ -104,6 +109,7 @@ class ModelCounters:
         reloaded = (
             gained is not None
             and view.metrics_first
+            and self._in_step
             and self.statistics.hides_reload(view.statistics, self.metrics, gained)
         )
         return self.statistics.advance(

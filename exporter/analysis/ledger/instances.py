@@ -48,6 +48,7 @@ class _Instance:
 class InstanceLedger:
     def __init__(self) -> None:
         self._instances: dict[InstanceKey, _Instance] = {}
+        self.seen_by_tap: set[InstanceKey] = set()
 
     def advance(
         self,
@@ -55,16 +56,21 @@ class InstanceLedger:
         tapped: Mapping[InstanceKey, InstanceGain],
         rows: Mapping[InstanceKey, Histogram],
         requests: Mapping[InstanceKey, Histogram],
+        *,
+        lean: bool,
     ) -> None:
-        """`rows` and `requests` are what the fallbacks counted."""
+        """`rows` and `requests` are what the fallbacks counted, and `lean` says to use them."""
         for key in {*tapped, *rows, *requests}:
             instance = self._instances.get(key) or self._instances.setdefault(key, _Instance(now))
             gain = tapped.get(key)
-            instance.rows.advance(Histogram.of_costs(gain.costs) if gain else None, rows.get(key))
-            instance.requests.advance(gain.requests if gain else None, requests.get(key))
+            tapped_rows = Histogram.of_costs(gain.costs) if gain else None
+            instance.rows.advance(tapped_rows, rows.get(key), lean=lean)
+            instance.requests.advance(gain.requests if gain else None, requests.get(key), lean=lean)
             if gain:
                 instance.seconds += gain.seconds
-            instance.active_at = now
+                self.seen_by_tap.add(key)
+            if gain or lean:
+                instance.active_at = now
 
     def current(
         self, keys: Iterable[InstanceKey], config: ModelConfig | None, since: float
@@ -75,9 +81,6 @@ class InstanceLedger:
         count = config.instance_count if config else len(known)
         surplus = [key for key in known[count:] if self._instances[key].active_at >= since]
         return sorted(known[:count] + surplus, key=_natural_order)
-
-    def keys(self) -> Iterable[InstanceKey]:
-        return self._instances.keys()
 
     def report(self, key: InstanceKey, source: str, *, rows_known: bool = True) -> InstanceReport:
         instance = self._instances[key]

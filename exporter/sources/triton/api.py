@@ -14,7 +14,7 @@ from exporter.readings.config import ModelConfig
 from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
 from exporter.readings.triton import ApiReading, ModelStatistics, RawBatchCounters, RawCounters
 from exporter.sources.base import SourceError
-from exporter.sources.triton.server_id import server_id
+from exporter.sources.triton.server_id import RESTARTED, server_id
 from exporter.sources.triton.transports import CallError, Transport
 
 T = TypeVar("T")
@@ -79,8 +79,10 @@ class ApiSource:
         await self._fallback.close()
 
     async def _read_from(self, transport: Transport) -> ApiReading:
-        at = time.monotonic()
+        at, server = time.monotonic(), server_id(transport.url)
         reply = await _within(STATISTICS_DEADLINE_SECONDS, _statistics(transport))
+        if server_id(transport.url) != server:
+            raise CallError(RESTARTED)
         try:
             listed = [(ModelKey(str(m.name), str(m.version)), m) for m in reply.model_stats]
             usable = [pair for pair in listed if pair[0].fits_in_labels][:MAX_MODELS]
@@ -98,7 +100,7 @@ class ApiSource:
             self._version,
             # Warm-up cannot be told from clients without the config, so a new model waits for it.
             {key: known.statistics for key, known in self._known.items()},
-            server_id(transport.url),
+            server,
             dropped_models=len(listed) - len(usable),
         )
 

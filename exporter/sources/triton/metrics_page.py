@@ -4,7 +4,6 @@ prometheus-client's parser renames Triton's counters, which lack `_total`, and i
 on a hundred models every few seconds.
 """
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,12 +17,15 @@ MAX_LABEL_SETS = MAX_GPUS + 1
 MAX_FAILURE_REASONS = 16
 
 _NAME = r"[a-zA-Z_:][a-zA-Z0-9_:]*+"
-_QUOTED = r'(?:[^"\\\n]++|\\.)*+'
-_LABEL = re.compile(rf'({_NAME})="({_QUOTED})"')
-_SAMPLE = re.compile(
-    rf'^({_NAME})(?:\{{((?:{_NAME}="{_QUOTED}",?)*+)\}})? (\S++)(?: -?\d++)?$', re.MULTILINE
+_LABEL_NAME = r"[a-zA-Z_][a-zA-Z0-9_]*+"
+_QUOTED = r'(?:[^"\\\n]++|\\[\\"n])*+'
+_LABELS = rf'(?:{_LABEL_NAME}="{_QUOTED}"(?:,|(?=\}})))*+'
+_NUMBER = r"[+-]?(?:\d++(?:\.\d*+)?(?:[eE][+-]?\d{1,3})?|Inf)|N[aA][nN]"
+_LABEL = re.compile(rf'({_LABEL_NAME})="({_QUOTED})"')
+_SAMPLE = re.compile(rf"^({_NAME})(?:\{{({_LABELS})\}})? ({_NUMBER})$", re.MULTILINE | re.ASCII)
+_COMMENT = re.compile(
+    rf"# HELP {_NAME}(?: [^\\]*)?|# TYPE {_NAME} (?:counter|gauge|histogram|summary|untyped)"
 )
-_COMMENT = re.compile(rf"# (?:HELP|TYPE) ({_NAME})( .*)?")
 _LINE = re.compile(r"[^\n]+")
 _ESCAPE = re.compile(r"\\(.)")
 
@@ -117,16 +119,9 @@ def _wanted_samples(text: str) -> Iterator[tuple[str, dict[str, str], float]]:
     for sample in _SAMPLE.finditer(text):
         name, labels, number = sample.groups("")
         # The range test is false for NaN too.
-        if name in _WANTED and (value := _number(number)) is not None and 0 <= value < math.inf:
+        if name in _WANTED and 0 <= (value := float(number)) < 1e30:
             pairs = _LABEL.findall(labels)
             yield name, {k: _unescape(v) if "\\" in v else v for k, v in pairs}, value
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(text)
-    except ValueError:
-        return None
 
 
 def _unescape(value: str) -> str:
@@ -141,7 +136,7 @@ def passthrough(text: str) -> str:
             continue
         if _COMMENT.fullmatch(line[0]):
             kept.append(line[0] + "\n")
-        elif (sample := _SAMPLE.match(line[0])) and _number(sample[3]) is not None:
+        elif _SAMPLE.match(line[0]):
             kept.append(_LABEL.sub(_rename_label, line[0]) + "\n")
     return "".join(kept)
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
+RESTARTED = "started or stopped while it was read"
+
 _LOCAL_HOSTS = ("127.0.0.1", "::1", "localhost")
 _LISTENING = b"0A"
 

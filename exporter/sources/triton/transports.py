@@ -109,7 +109,7 @@ def _grpc_error(error: grpc.aio.AioRpcError) -> CallError:
     details = (error.details() or "").lower()
     if "restricted" in details:
         return CallError("is restricted", restricted=True)
-    if "ssl" in details or "tls" in details or "peer name" in details:
+    if any(word in details for word in ("ssl", "tls", "peer name", "verification")):
         return CallError("failed TLS")
     if error.code() is grpc.StatusCode.UNAVAILABLE and "model" not in details:
         return CallError("cannot be reached")

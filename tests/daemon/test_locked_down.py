@@ -1,0 +1,91 @@
+"""Real Tritons with parts switched off, restricted or behind TLS."""
+
+from contextlib import suppress
+from urllib.error import HTTPError
+
+import pytest
+import trustme
+
+from exporter.demo.process import fetch, free_port
+from exporter.demo.repository import Behaviour, Model
+from exporter.demo.sidecar import Sidecar
+from exporter.demo.triton import Triton
+from tests.daemon.support import FAST, eventually, log_entries, send, source, value
+
+pytestmark = pytest.mark.real
+
+SECRET = "s3cr3t-value"
+GROUPS = "statistics,model-config,metadata"
+
+
+def test_grpc_off_and_counter_latencies_off(tmp_path):
+    flags = ["--allow-grpc=false", "--metrics-config=counter_latencies=false"]
+    model = Model(behaviour=Behaviour(base_seconds=0.01))
+    with Triton(tmp_path, [model], flags=flags) as triton, Sidecar(triton, FAST) as sidecar:
+        sent = send(triton)
+        triton.repository.behave("ranker", Behaviour(fail=True))
+        with suppress(HTTPError):
+            triton.infer("ranker")
+        eventually(value(sidecar, "triton_model_failures_total"), 1)
+        page = sidecar.scrape()
+        assert page.value("triton_model_requests_total") == sent
+        assert page.value("triton_model_stage_seconds_total", stage="infer") >= sent * 0.01
+
+
+def test_metrics_port_off(tmp_path):
+    with Triton(tmp_path, [Model()]) as triton:
+        nowhere = f"--triton-metrics=http://127.0.0.1:{free_port()}/metrics"
+        with Sidecar(triton, [*FAST, nowhere]) as sidecar:
+            eventually(value(sidecar, "triton_model_requests_total"), send(triton))
+            assert sidecar.scrape().value("triton_up") == 1
+            assert "--triton-metrics" in source(sidecar, "triton_metrics")["fix"]
+
+
+@pytest.mark.parametrize("header", ["triton-grpc-protocol-admin", "admin"], ids=["grpc", "http"])
+def test_restricted_apis_work_once_the_header_file_is_right(tmp_path, header):
+    flags = [
+        f"--grpc-restricted-protocol={GROUPS}:admin={SECRET}",
+        f"--http-restricted-api={GROUPS}:admin={SECRET}",
+    ]
+    header_file = tmp_path / "header"
+    header_file.write_text(f"{header}: wrong\n")
+    model = Model(extra_config=f'parameters {{ key: "hub" value {{ string_value: "{SECRET}" }} }}')
+    with (
+        Triton(tmp_path, [model], flags=flags) as triton,
+        Sidecar(triton, [*FAST, f"--triton-header-file={header_file}"]) as sidecar,
+    ):
+        sent = send(triton)
+        eventually(value(sidecar, "triton_model_requests_total"), sent)  # from the page alone
+        assert "--triton-header-file" in source(sidecar, "triton_api")["fix"]
+        assert sidecar.scrape().value("triton_model_batch_size_count") is None
+
+        header_file.write_text(f"{header}: {SECRET}\n")
+        eventually(value(sidecar, "triton_model_max_batch_size"), 32)
+        sent += send(triton)
+        eventually(value(sidecar, "triton_model_requests_total"), sent)
+
+        routes = ("/", "/metrics", "/status.json", "/configs.json", "/peer/v1")
+        served = b"".join(fetch(sidecar.url + route) for route in routes).decode()
+        assert '"hub"' in served
+        assert SECRET not in served + sidecar.log.read_text()
+
+
+def test_grpc_behind_mutual_tls(tmp_path):
+    authority = trustme.CA()
+    identity = authority.issue_cert("triton.example")
+    ca, cert, key = (tmp_path / name for name in ("ca.pem", "cert.pem", "key.pem"))
+    authority.cert_pem.write_to_path(ca)
+    identity.cert_chain_pems[0].write_to_path(cert)
+    identity.private_key_pem.write_to_path(key)
+    flags = ["--grpc-use-ssl-mutual=true", f"--grpc-root-cert={ca}"]
+    flags += [f"--grpc-server-cert={cert}", f"--grpc-server-key={key}"]
+    with Triton(tmp_path, [Model()], flags=flags) as triton:
+        triton.infer("ranker", 3)
+        no_http = [*FAST, f"--triton-http=http://127.0.0.1:{free_port()}"]
+        tls = [f"--triton-ca-file={ca}", f"--triton-cert-file={cert}", f"--triton-key-file={key}"]
+        with Sidecar(triton, [*no_http, *tls]) as sidecar:
+            eventually(lambda: "failed TLS" in source(sidecar, "triton_api")["problem"], True)
+            assert "--triton-server-name" in source(sidecar, "triton_api")["fix"]
+            assert log_entries(sidecar)
+        with Sidecar(triton, [*no_http, *tls, "--triton-server-name=triton.example"]) as sidecar:
+            eventually(value(sidecar, "triton_model_batch_size_sum"), 3)
