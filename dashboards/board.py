@@ -80,6 +80,8 @@ def board(
         .tags([TAG])
         .include_vars(True)
     )
+    # The SDK hides links in a menu, and its types allow no other place.
+    siblings.build().placement = None  # type: ignore[assignment]
     result = (
         dashboard.Dashboard(f"Triton / {title}")
         .uid(f"{TAG}-{name}")

@@ -28,7 +28,7 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 DATASOURCE = style.DataSourceRef(type_val="prometheus", uid="${datasource}")
 
 # What a panel says in place of "No data".
-NEEDS_SCRAPE = "No exporter matches. Check that Prometheus scrapes its port, 8003 by default."
+NEEDS_SCRAPE = "No exporter scraped (port 8003)"
 NEEDS_TRAFFIC = "No requests in this range."
 NEEDS_TAP = "Needs traffic and the tap (--tap-dir)."
 NEEDS_TAP_OR_LOG = "Needs the tap (--tap-dir) or Triton's verbose log (--log-file)."
@@ -108,6 +108,7 @@ def lines(
         .sort(style.SortOrder.DESCENDING)
     )
     panel = described(timeseries.Panel(), title, description, empty)
+    panel.color_scheme(dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
     for index, (name, expression) in enumerate(queries.items()):
         panel.with_target(query(expression, index).legend_format(name).range())
     return panel.unit(unit).axis_soft_min(0).legend(legend).tooltip(tooltip).span(width).height(8)

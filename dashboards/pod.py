@@ -25,14 +25,18 @@ from dashboards.tables import Column, listing
 
 MODELS = f'{POD}, model=~"$model"'
 STATE = f"max by (state) (triton_pod_state{{{POD}}}) == 1"
-GONE = "Not scraped now. For a deleted pod, end the time range within its life."
+GONE = "Not scraped at this time"
 
 
 def _headline() -> list[Panel]:
     return [
-        word("State", "The pod's status page says why.", STATE, "state", empty=GONE).mappings(
-            [STATE_MAPPING]
-        ),
+        word(
+            "State",
+            "The pod's status page says why. For a deleted pod, end the range within its life.",
+            STATE,
+            "state",
+            empty=GONE,
+        ).mappings([STATE_MAPPING]),
         word(
             "Likeliest cause",
             "`triton-exporter doctor` gives the evidence and the next step. gpu_clean means that "

@@ -13,6 +13,7 @@ DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=DASHBOARDS)
 
 
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 def test_the_committed_json_is_current():
     committed = {path.name: path.read_text() for path in FOLDER.glob("*.json")}
     assert committed == render(), "run `python -m dashboards`"
