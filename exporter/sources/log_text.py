@@ -45,5 +45,6 @@ class LogText:
             self._decoder = codecs.getincrementaldecoder(_encoding(data[:1024]))("replace")
             self._head = b""
         text = self._decoder.decode(data, final)
-        # Truncating a file under a writer that does not append leaves a hole of zeros.
-        return self._unwrapper.feed(text.replace("\0", ""), final=final)
+        if "\0" in text:  # a hole, left by truncation under a writer that does not append
+            text = text.replace("\0", "")
+        return self._unwrapper.feed(text, final=final)

@@ -93,20 +93,20 @@ _MESSAGES = (
 )
 
 
-def _compile() -> tuple[re.Pattern[str], dict[int | None, tuple[Kind, slice]]]:
+def _compile() -> tuple[re.Pattern[str], dict[int | None, tuple[Kind, slice | None]]]:
     """One pattern, in which an empty group at the end of each message tells which it was."""
-    kinds: dict[int | None, tuple[Kind, slice]] = {}
+    kinds: dict[int | None, tuple[Kind, slice | None]] = {}
     groups = 0
     for kind, pattern in _MESSAGES:
         fields = slice(groups, groups + re.compile(pattern).groups)
         groups = fields.stop + 1
-        kinds[groups] = kind, fields
+        kinds[groups] = kind, fields if fields.stop > fields.start else None
     choices = "|".join(f"{pattern}()" for _, pattern in _MESSAGES)
     return re.compile(rf'\] [\\"]*+(?:{choices})', re.ASCII), kinds
 
 
 _MESSAGE, _KINDS = _compile()
-_PLACE = r" +(\d{1,10}) +[^\s:]+:\d+"
+_PLACE = r" {1,8}+(\d{1,10}+) {1,8}+[^\s:]{1,80}+:\d{1,9}+"
 _DEFAULT_TIME = r"[IWE](\d{4} \d\d:\d\d:\d\d)(\.\d{1,9})"
 _ISO_TIME = r"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(\.\d{1,9})?Z [IWE]"
 _DEFAULT_HEADER = re.compile(rf"{_DEFAULT_TIME}{_PLACE}\Z", re.ASCII)
@@ -136,24 +136,29 @@ class Scanner:
         yield from self._messages(text, position, len(text))
 
     def _messages(self, text: str, start: int, end: int) -> Iterator[Entry]:
+        seconds = self._clock.seconds
         for message in _MESSAGE.finditer(text, start, end):
-            if not (header := _header(text, message.start())):
-                continue
+            bracket = message.start()
+            # Mostly the header opens the line, and need not be searched for.
+            line = text.rfind("\n", 0, bracket) + 1
+            origin = ""
+            if not (header := _DEFAULT_HEADER.match(text, line, bracket)):
+                if not (header := _header(text, bracket, line)):
+                    continue
+                origin = _origin(text, header.start())
             stamp, fraction, process = header.groups()
-            if (at := self._clock.seconds(stamp)) is None:
+            if (at := seconds(stamp)) is None:
                 continue
             if fraction:
                 at += float(fraction)
             else:
                 self.whole_seconds = True
-            begins = header.start()
-            origin = _origin(text, begins) if text[begins - 1] != "\n" else ""
             kind, fields = _KINDS[message.lastindex]
-            yield kind, at, origin, process, message.groups("")[fields]
+            yield kind, at, origin, process, message.groups("")[fields] if fields else ()
 
 
-def _header(text: str, bracket: int) -> re.Match[str] | None:
-    reach = bracket - _HEADER_REACH
+def _header(text: str, bracket: int, line: int = 0) -> re.Match[str] | None:
+    reach = max(bracket - _HEADER_REACH, line)
     return _DEFAULT_HEADER.search(text, reach, bracket) or _ISO_HEADER.search(text, reach, bracket)
 
 

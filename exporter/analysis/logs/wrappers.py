@@ -7,7 +7,7 @@ from typing import Any
 MAX_LINE_LENGTH = 1 << 20  # characters, also of one JSON entry
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
-_JSON_LINE = re.compile(r'^\{ ?"[^\n]*', re.MULTILINE)
+_JSON_LINE = re.compile(r'\n(\{ ?"[^\n]*)')
 _JSON_DOCUMENT = re.compile(r'\s*(?:\{\s*"entries":\s*)?(?=\[\s*\{)|\s*(?=\{\r?\n\s+")')
 _BETWEEN_ENTRIES = re.compile(r"[\s,\[\]]*")
 _ENTRY_BOUNDARY = re.compile(r'\}\s{0,8},?\s{0,8}(?=\{\s{0,8}")')
@@ -53,8 +53,8 @@ class Unwrapper:
             self._skipping = True
         if self._pending and (final or self._skipping):
             lines, self._pending = f"{text}\n", ""
-        if lines.startswith("{") or "\n{" in lines:
-            return _JSON_LINE.sub(_unwrap_line, lines)
+        if "{" in lines:
+            return _JSON_LINE.sub(_unwrap_line, f"\n{lines}")[1:]
         return lines
 
     def _entries(self, text: str, final: bool) -> str:
@@ -82,7 +82,7 @@ class Unwrapper:
 
 def _unwrap_line(line: re.Match[str]) -> str:
     try:
-        return _text_of(_decode(line[0])[0]) or line[0]
+        return "\n" + (_text_of(_decode(line[1])[0]) or line[1])
     except (ValueError, RecursionError):
         return line[0]
 

@@ -4,12 +4,13 @@ An execution is cold when it took far longer than later ones of its size, and st
 one-time cost would: among the first few, straight after a cold one, or first at its batch size.
 """
 
+import itertools
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from exporter.readings.distributions import CostTable, size_bucket
+from exporter.readings.distributions import BatchCost, CostTable, size_bucket
 from exporter.readings.identity import InstanceKey
 from exporter.readings.tap import Execution
 
@@ -53,32 +54,20 @@ class _Usual:
     """What a model's executions take once they are warm, from all its instances."""
 
     def __init__(self, instances: Sequence[EarlyExecutions], costs: CostTable) -> None:
-        self._samples: dict[int, list[Execution]] = defaultdict(list)
-        self._late: list[Execution] = []
-        left = {
-            bucket: [cost.executions, cost.rows, cost.seconds] for bucket, cost in costs.items()
-        }
-        for early in instances:
-            new = set(early.first_at_size)
-            for number, execution in enumerate(early.first, 1):
-                if number > 1 and execution not in new:
-                    self._samples[size_bucket(execution.rows)].append(execution)
-                    if number > LEADING_EXECUTIONS and _warm_before(early.first, number):
-                        self._late.append(execution)
-            for execution in new.union(early.first):
-                if rest := left.get(size_bucket(execution.rows)):
-                    rest[:] = rest[0] - 1, rest[1] - execution.rows, rest[2] - execution.seconds
-        # By size bucket: rows and seconds of a usual execution.
-        self._usual = {
-            bucket: (
-                statistics.fmean(each.rows for each in samples),
-                _lower_quartile([each.seconds for each in samples]),
-            )
-            for bucket, samples in self._samples.items()
-        }
-        for bucket, (executions, rows, seconds) in left.items():
-            if executions >= (SETTLED_EXECUTIONS if bucket in self._usual else 1) and seconds > 0:
-                self._usual[bucket] = rows / executions, seconds / executions
+        # By size bucket: the rows and seconds of a usual execution.
+        self._usual = _from_first_executions(instances)
+        for bucket, cost in _later_costs(instances, costs).items():
+            enough = SETTLED_EXECUTIONS if bucket in self._usual else 1
+            if cost.executions >= enough and cost.seconds > 0:
+                self._usual[bucket] = cost.rows / cost.executions, cost.seconds / cost.executions
+        ratios = [
+            execution.seconds / usual
+            for early in instances
+            for execution in self._warm(early)
+            if (usual := self.seconds(execution.rows))
+        ]
+        # Where inputs differ in length, so do warm executions, and a cold one must stand clear.
+        self.spread = max(_quantile(ratios, 0.9), 1.0) if ratios else 1.0
 
     def seconds(self, rows: int) -> float | None:
         """Errs high where this size has not run again: time grows no faster than rows."""
@@ -90,19 +79,42 @@ class _Usual:
         known_rows, seconds = self._usual[max(self._usual)]
         return seconds * rows / max(known_rows, 1)
 
-    def recurs(self, execution: Execution) -> bool:
-        """Where warm instances are as slow now and then, it is the input and not the cold."""
-        alike = sum(each.seconds >= execution.seconds / 2 for each in self._late)
-        return alike >= max(2, len(self._late) / 10)
+    def _warm(self, early: EarlyExecutions) -> list[Execution]:
+        """Those after the instance's first ordinary execution, and not the first of their size."""
+        rest = itertools.dropwhile(
+            lambda each: is_far_slower(each.seconds, self.seconds(each.rows) or 0),
+            early.first[LEADING_EXECUTIONS - 1 :],
+        )
+        return [each for each in rest if each not in early.first_at_size]
 
 
-def _warm_before(first: Sequence[Execution], number: int) -> bool:
-    return any(2 * each.seconds < first[number - 1].seconds for each in first[: number - 1])
+def _from_first_executions(instances: Sequence[EarlyExecutions]) -> dict[int, tuple[float, float]]:
+    samples: dict[int, list[Execution]] = defaultdict(list)
+    for early in instances:
+        for execution in early.first[1:]:
+            if execution not in early.first_at_size:
+                samples[size_bucket(execution.rows)].append(execution)
+    return {
+        bucket: (
+            statistics.fmean(each.rows for each in alike),
+            # Not the median: half of a handful of early executions may well be cold.
+            _quantile([each.seconds for each in alike], 0.25),
+        )
+        for bucket, alike in samples.items()
+    }
 
 
-def _lower_quartile(values: list[float]) -> float:
-    """Not the median: half of a handful of early executions may well be cold."""
-    return sorted(values)[(len(values) - 1) // 4]
+def _later_costs(instances: Sequence[EarlyExecutions], costs: CostTable) -> CostTable:
+    later = dict(costs)
+    for early in instances:
+        for execution in {*early.first, *early.first_at_size}:
+            if (bucket := size_bucket(execution.rows)) in later:
+                later[bucket] = later[bucket].since(BatchCost(1, execution.rows, execution.seconds))
+    return later
+
+
+def _quantile(values: list[float], share: float) -> float:
+    return sorted(values)[int((len(values) - 1) * share)]
 
 
 def assess(instances: Mapping[InstanceKey, EarlyExecutions], costs: CostTable) -> list[Coldness]:
@@ -114,9 +126,9 @@ def assess(instances: Mapping[InstanceKey, EarlyExecutions], costs: CostTable) -
 def _assess_one(key: InstanceKey, early: EarlyExecutions, usual: _Usual) -> Coldness:
     def judge(execution: Execution, number: int | None) -> ColdExecution | None:
         expected = usual.seconds(execution.rows)
-        if expected is None or not is_far_slower(execution.seconds, expected):
+        if expected is None or not is_far_slower(execution.seconds, expected * usual.spread):
             return None
-        return None if usual.recurs(execution) else ColdExecution(execution, expected, number)
+        return ColdExecution(execution, expected, number)
 
     cold: list[ColdExecution] = []
     last_cold = 0
