@@ -30,7 +30,8 @@ def chromium() -> Iterator[Browser]:
 def is_slow_with_history(sidecar: Sidecar) -> bool:
     status = sidecar.status()
     times = [point["timestamp"] for point in status["history"]]
-    return status["verdict"]["state"] == "slow" and times[-1] - times[0] >= HISTORY_SECONDS
+    slow = status["verdict"]["state"] == "slow"
+    return bool(slow and times[-1] - times[0] >= HISTORY_SECONDS)
 
 
 def main() -> None:

@@ -22,7 +22,6 @@ Point = tuple[float, float]
 class Series:
     name: str
     points: Sequence[tuple[float, float | None]]  # (x, y) in order of x; None leaves a gap
-    dashed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,8 +198,7 @@ def _stretched(*paths: Markup) -> Markup:
 
 def _line(frame: _Frame, series: Series, colour: str) -> Markup:
     runs = _runs(series.points)
-    css = "line dashed" if series.dashed else "line"
-    shapes = [_stretched(tag("path", css, d="".join(map(frame.path, runs))))]
+    shapes = [_stretched(tag("path", "line", d="".join(map(frame.path, runs))))]
     for run in runs:
         if len(series.points) <= _MOST_DOTS or len(run) == 1:
             for x, y in run:

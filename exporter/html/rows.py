@@ -37,14 +37,13 @@ class TimelineRow:
     note: str = ""  # small print after the label
 
 
-def bar_chart(bars: Sequence[Bar], *, reference: float | None = None) -> Markup:
-    """Horizontal bars on one scale, with a dashed line at `reference`."""
+def bar_chart(bars: Sequence[Bar]) -> Markup:
+    """Horizontal bars on one scale."""
     if not bars:
         return no_data()
-    longest = max(reference or 0, *(bar.value or 0 for bar in bars)) or 1
+    longest = max(bar.value or 0 for bar in bars) or 1
     rows = (
-        _row(bar.label, bar.note, meter(bar.value, longest, bar.tone, reference), bar.text)
-        for bar in bars
+        _row(bar.label, bar.note, meter(bar.value, longest, bar.tone), bar.text) for bar in bars
     )
     return tag("figure", "rows", *rows)
 
@@ -52,7 +51,7 @@ def bar_chart(bars: Sequence[Bar], *, reference: float | None = None) -> Markup:
 def meter(
     value: float | None, full: float, tone: Tone = "accent", reference: float | None = None
 ) -> Markup:
-    """One bar with no text, for a table's cell. `full` is the value that fills it."""
+    """One bar with no text, for a table's cell. `full` fills it, and `reference` is dashed."""
     shapes = [_block("track", 0, 1)]
     if value is not None:
         shapes.append(_block(tone, 0, min(value / full, 1)))

@@ -18,6 +18,7 @@ from exporter.html import (
     bar_chart,
     histogram,
     line_chart,
+    meter,
     stacked_chart,
     strip,
     timeline,
@@ -81,10 +82,15 @@ def test_a_histogram_cuts_only_empty_buckets(counts, up_to, labels):
     assert attributes(select(chart, "column"), "height") == [("100%",), ("33.33%",)]
 
 
-def test_bars_share_a_scale_with_their_reference():
-    chart = bar_chart([Bar("a", 4, "4"), Bar("b", 1, "1"), Bar("c", None, "?")], reference=2)
+def test_bars_share_a_scale():
+    chart = bar_chart([Bar("a", 4, "4"), Bar("b", 1, "1"), Bar("c", None, "?")])
     assert attributes(select(chart, "block accent"), "width") == [("100%",), ("25%",)]
-    assert {line.get("x1") for line in select(chart, "reference")} == {"50%"}
+
+
+def test_a_meter_stops_at_full_and_marks_its_reference():
+    chart = meter(6, 4, reference=1)
+    assert select(chart, "block accent")[0].get("width") == "100%"
+    assert select(chart, "reference")[0].get("x1") == "25%"
 
 
 def test_a_phase_has_one_colour_in_every_row_of_a_timeline():
