@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, TypeAdapter, ValidationError
@@ -30,7 +31,7 @@ class SizeCost(NamedTuple):
     seconds: Positive
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Workload:
     """One model's traffic over one window, and what it cost."""
 
@@ -47,15 +48,15 @@ class Workload:
     p50_seconds: Positive | None = None
     p99_seconds: Positive | None = None
 
-    @property
+    @cached_property
     def executions(self) -> int:
         return sum([cost.executions for cost in self.costs])
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return sum([cost.rows for cost in self.costs])
 
-    @property
+    @cached_property
     def busy_seconds(self) -> float:
         return sum([cost.seconds for cost in self.costs])
 

@@ -1,15 +1,21 @@
 """One window against one set of references: every stage, and the score that they add up to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.compute import ComputeBaseline, ComputeComparison, NoComparisonError
+from exporter.analysis.scoring.curve import CostCurve
 from exporter.analysis.scoring.waiting import WaitComparison, compare_queue, compare_tail
 from exporter.analysis.verdict import Slowdown
 from exporter.readings.config import ModelConfig
 from exporter.readings.peers import Workload
 
 _LIKE_INPUT_RATIO = 1.25
+# A curve gives only the shape of the cost, which holds still, and learning it is the dearest
+# step. It is kept for a while, except where the pod begins to look slow.
+_MAX_CURVE_USES = 8
+_FRESH_CURVE_SCORE = 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,24 +43,63 @@ class Assessment:
         return Slowdown(stage, baseline, observed / expected, observed, expected)
 
 
-def assess(
-    own: Workload, references: Sequence[Workload], config: ModelConfig, slow_ratio: float
-) -> Assessment:
-    """Raises NoComparisonError where the references did no work like this."""
-    scales = input_scales(own, references) if config.variable_dims else None
-    inputs_unknown = config.variable_dims and scales is None
-    if scales is None:
-        scales = dict.fromkeys(range(len(references)), 1.0)
-    elif len(scales) < min(2, len(references)):
-        raise NoComparisonError("gets no inputs of this size")
+class Assessor:
+    """Holds window after window against one kind of reference, redoing only what has changed."""
 
-    alike = [references[index] for index in scales]
-    compute = ComputeBaseline(alike, list(scales.values())).compare(own, config, slow_ratio)
-    stages: dict[str, ComputeComparison | WaitComparison] = {"compute": compute}
-    for name, compare in (("queue", compare_queue), ("tail", compare_tail)):
-        if comparison := compare(own, alike, config):
-            stages[name] = comparison
-    return Assessment(compute, stages, list(scales), inputs_unknown)
+    def __init__(self, slow_ratio: float) -> None:
+        self._slow_ratio = slow_ratio
+        self._curve: CostCurve | None = None
+        self._curve_uses = 0
+        self._baseline: ComputeBaseline | None = None
+        self._made_from: tuple[list[Workload], list[float]] = [], []
+
+    def assess(
+        self, own: Workload, references: Sequence[Workload], config: ModelConfig
+    ) -> Assessment:
+        """Raises NoComparisonError where the references did no work like this."""
+        scales = input_scales(own, references) if config.variable_dims else None
+        inputs_unknown = config.variable_dims and scales is None
+        if scales is None:
+            scales = dict.fromkeys(range(len(references)), 1.0)
+        elif len(scales) < min(2, len(references)):
+            raise NoComparisonError("gets no inputs of this size")
+
+        scales = {index: scales[index] for index in _with_headroom(references, scales, config)}
+        alike = [references[index] for index in scales]
+        try:
+            baseline = self._baseline_of(alike, list(scales.values()))
+            compute = baseline.compare(own, config, self._slow_ratio)
+        except NoComparisonError:
+            self._curve = None
+            raise
+        if compute.score >= _FRESH_CURVE_SCORE:
+            self._curve = None
+        stages: dict[str, ComputeComparison | WaitComparison] = {"compute": compute}
+        for name, compare in (("queue", compare_queue), ("tail", compare_tail)):
+            if comparison := compare(own, alike, config):
+                stages[name] = comparison
+        return Assessment(compute, stages, list(scales), inputs_unknown)
+
+    def _baseline_of(self, references: list[Workload], scales: list[float]) -> ComputeBaseline:
+        if self._baseline and self._curve and self._made_from == (references, scales):
+            return self._baseline
+        if not self._curve or self._curve_uses >= _MAX_CURVE_USES:
+            self._curve, self._curve_uses = CostCurve.learn(references), 0
+        self._curve_uses += 1
+        self._baseline = ComputeBaseline(references, scales, self._curve)
+        self._made_from = references, scales
+        return self._baseline
+
+
+def _with_headroom(
+    references: Sequence[Workload], indexes: Collection[int], config: ModelConfig
+) -> Collection[int]:
+    """Leaves out references at their limit, unless most are: they may be there for being slow."""
+    for at_limit in (capacity.always_busy, capacity.saturated):
+        coping = [index for index in indexes if not at_limit(references[index], config)]
+        if len(coping) >= max(len(indexes) / 2, 2):
+            return coping
+    return indexes
 
 
 def input_scales(own: Workload, references: Sequence[Workload]) -> dict[int, float] | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from exporter.analysis.activity import ModelActivity
 from exporter.analysis.findings import Finding, Severity
 from exporter.analysis.scoring.inputs import SLICES_PER_WINDOW, ScoringSettings
+from exporter.analysis.scoring.prices import OwnPrices
 from exporter.analysis.scoring.sustain import Sustain
 from exporter.analysis.scoring.window import MIN_EXECUTIONS
 from exporter.readings.config import ModelConfig
@@ -93,22 +94,14 @@ class InstanceBalance:
 
 
 def _work_by_instance(intervals: Sequence[ModelActivity]) -> dict[InstanceKey, _Work]:
-    totals: dict[int, tuple[float, int]] = {}
-    for interval in intervals:
-        for bucket, cost in interval.costs.items():
-            seconds, rows = totals.get(bucket, (0.0, 0))
-            totals[bucket] = seconds + cost.seconds, rows + cost.rows
-    row_prices = {bucket: seconds / rows for bucket, (seconds, rows) in totals.items() if rows}
-
+    prices = OwnPrices(interval.costs for interval in intervals)
     work: dict[InstanceKey, _Work] = {}
     for interval in intervals:
         for key, costs in interval.instances.items():
             executions, seconds, price = work.get(key, _Work())
-            for bucket, cost in costs.items():
-                executions += cost.executions
-                seconds += cost.seconds
-                price += cost.rows * row_prices.get(bucket, 0.0)
-            work[key] = _Work(executions, seconds, price)
+            executions += sum([cost.executions for cost in costs.values()])
+            seconds += sum([cost.seconds for cost in costs.values()])
+            work[key] = _Work(executions, seconds, price + prices.of(costs))
     return work
 
 

@@ -13,18 +13,12 @@ from typing import NamedTuple
 
 from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.curve import CostCurve
-from exporter.analysis.scoring.robust import (
-    faster_ones,
-    faster_typical,
-    quorum,
-    second_largest,
-    sigma,
-)
+from exporter.analysis.scoring.robust import faster_typical, quorum, second_largest, sigma
 from exporter.analysis.scoring.window import MIN_EXECUTIONS
 from exporter.readings.config import ModelConfig
 from exporter.readings.peers import Workload
 
-SPREAD_SIGMAS = 4.0
+SPREAD_SIGMAS = 3.0
 # Contention magnifies small differences between GPUs. Without it, this much of the slow ratio
 # (on a log scale) must remain.
 _SOLO_SHARE = 0.9
@@ -43,7 +37,8 @@ class ComputeComparison:
     observed_seconds: float
     expected_seconds: float
     score: float
-    solo_ratio: float  # the slowdown without contention, with every doubt in the pod's favour
+    solo_ratio: float  # the slowdown with contention taken out
+    least_solo_ratio: float  # the same, with every doubt in the pod's favour
     noise: float  # one sigma of the references' solo speeds, on a log scale
     doubtful: bool  # closer references might well give another score
     reference_ratios: tuple[float | None, ...]
@@ -60,9 +55,11 @@ class _Point(NamedTuple):
 class ComputeBaseline:
     """`input_scales` is each reference's input size over this pod's, or 1."""
 
-    def __init__(self, references: Sequence[Workload], input_scales: Sequence[float]) -> None:
+    def __init__(
+        self, references: Sequence[Workload], input_scales: Sequence[float], curve: CostCurve
+    ) -> None:
         self._references = references
-        self._curve = CostCurve.learn(references)
+        self._curve = curve
         self._points = [
             self._locate(each, scale) for each, scale in zip(references, input_scales, strict=True)
         ]
@@ -72,10 +69,8 @@ class ComputeBaseline:
 
         self._contention, self._contention_error = _typical_contention(references)
         slowness = [-log(point.solo(self._contention)) for point in points]
-        centre = faster_typical(slowness)
-        self._solo = exp(-centre)
-        # Cutting off the slowest third narrows a normal distribution to about three quarters.
-        self._noise = sigma(faster_ones(slowness), centre) / 0.75
+        self._solo = exp(-faster_typical(slowness))
+        self._noise = sigma(slowness)
         self._usual_load = median([point.load for point in points])
         self._top_load = second_largest([point.load for point in points])
         self._usual_executions = median([each.executions for each in references])
@@ -111,7 +106,8 @@ class ComputeBaseline:
             * point.speed
             / (expected_speed or _CANNOT_CARRY * self._solo),
             score=score,
-            solo_ratio=max(cautious_solo, 0.0) / cautious.solo(self._contention),
+            solo_ratio=self._solo / point.solo(self._contention),
+            least_solo_ratio=max(cautious_solo, 0.0) / cautious.solo(self._contention),
             noise=noise,
             doubtful=doubt * self._solo > 1.04 * cautious_solo,
             reference_ratios=tuple([self._ratio(each) for each in self._points]),
@@ -189,7 +185,7 @@ def _typical_contention(references: Sequence[Workload]) -> tuple[float, float]:
     if len(measured) < 2:
         return 0.0, 0.5
     typical = median(measured)
-    standard_error = max(1.25 * sigma(measured, typical), 0.05) / sqrt(len(measured))
+    standard_error = max(1.25 * sigma(measured), 0.05) / sqrt(len(measured))
     return typical, 2 * standard_error + 0.1 * typical
 
 

@@ -22,7 +22,7 @@ class History:
 
     @property
     def references(self) -> list[Workload]:
-        return self._windows if len(self._windows) >= MIN_WINDOWS else []
+        return list(self._windows) if len(self._windows) >= MIN_WINDOWS else []
 
     def forget(self) -> None:
         self._windows = []

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from exporter.analysis.scoring.assessment import Assessment, assess
+from exporter.analysis.scoring.assessment import Assessment, Assessor
 from exporter.analysis.scoring.compute import NoComparisonError
 from exporter.analysis.scoring.history import History
 from exporter.analysis.scoring.inputs import ScoringSettings
@@ -16,11 +15,7 @@ from exporter.readings.peers import Workload
 
 BLIND_SLOW_RATIO = 2.0  # where inputs vary in size and nothing sees by how much
 _FASTER_THAN_HISTORY = 0.93
-
-
-class _Outcome(NamedTuple):
-    assessment: Assessment | None = None
-    gap: str = ""  # why references that exist could not be used
+_SAME_SCORE = CLEAR_SCORE / 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +41,8 @@ class Judge:
         self._settings = settings
         self._warming = warming
         self._history = History(settings)
+        self._by_peers = Assessor(settings.slow_ratio)
+        self._by_history = Assessor(settings.slow_ratio)
         self._slow = Sustain(settings)
         self._regression = Sustain(settings)
         self._flagged = False  # unlike `_slow`, it lasts through any time without a baseline
@@ -62,8 +59,8 @@ class Judge:
     def judge(
         self, own: Workload, peers: Sequence[Workload], config: ModelConfig, now: float
     ) -> Judgement:
-        by_peers, peer_gap = self._assess(own, peers, config)
-        by_history, history_gap = self._assess(own, self._history.references, config)
+        by_peers, peer_gap = _assess(self._by_peers, own, peers, config)
+        by_history, history_gap = _assess(self._by_history, own, self._history.references, config)
         assessments = {
             name: each for name, each in (("peers", by_peers), ("history", by_history)) if each
         }
@@ -78,13 +75,16 @@ class Judge:
         self._slow.update(
             deciding.score if deciding else None, now, may_hold=not (held_back or speeding_up)
         )
+        if self._slow.holds and by_peers and by_peers.score >= 1 and _unchanged(by_history):
+            self._history.forget()  # it was learnt before any peer could show it to be slow
+            self._was_healthy = False
         if deciding and (self._slow.rising or deciding.score < CLEAR_SCORE):
             self._flagged = self._slow.rising
         if not self._flagged and all(each.score < CLEAR_SCORE for each in assessments.values()):
             self._history.offer(own, now, unlike=bool(history_gap))
 
         state = self._state(deciding, speeding_up)
-        self._was_healthy |= bool(deciding and deciding.score < CLEAR_SCORE / 2)
+        self._was_healthy |= bool(deciding and deciding.score < _SAME_SCORE)
         return Judgement(
             state,
             baseline,
@@ -95,16 +95,6 @@ class Judge:
             self._regression.holds and state is not PodState.SLOW,
             self._was_healthy,
         )
-
-    def _assess(
-        self, own: Workload, references: Sequence[Workload], config: ModelConfig
-    ) -> _Outcome:
-        if not references:
-            return _Outcome()
-        try:
-            return _Outcome(assess(own, references, config, self._settings.slow_ratio))
-        except NoComparisonError as gap:
-            return _Outcome(gap=str(gap))
 
     def _follow_regression(
         self, by_peers: Assessment | None, by_history: Assessment | None, now: float
@@ -132,7 +122,7 @@ class Judge:
     def _held_back(self, by_peers: Assessment | None, by_history: Assessment | None) -> str:
         deciding = by_peers or by_history
         blind = deciding and deciding.inputs_unknown and deciding.stage == "compute"
-        if blind and (not by_peers or by_peers.compute.solo_ratio < BLIND_SLOW_RATIO):
+        if blind and (not by_peers or by_peers.compute.least_solo_ratio < BLIND_SLOW_RATIO):
             return "longer inputs could explain it"
         if by_peers and len(by_peers.references) < 2 and not (by_history and by_history.score >= 1):
             return "one peer's word is not enough"
@@ -143,10 +133,22 @@ class Judge:
     def _state(self, deciding: Assessment | None, speeding_up: bool) -> PodState:
         if self._slow.holds:
             return PodState.SLOW
-        if speeding_up and not (
-            deciding and deciding.score < CLEAR_SCORE / 2 and self._was_healthy
-        ):
+        if speeding_up and not (deciding and deciding.score < _SAME_SCORE and self._was_healthy):
             return PodState.WARMING
         if not deciding:
             return PodState.UNSCORED
         return PodState.SUSPECT if self._slow.rising else PodState.HEALTHY
+
+
+def _unchanged(by_history: Assessment | None) -> bool:
+    return bool(by_history and not by_history.compute.doubtful and by_history.score < _SAME_SCORE)
+
+
+def _assess(
+    assessor: Assessor, own: Workload, references: Sequence[Workload], config: ModelConfig
+) -> tuple[Assessment | None, str]:
+    """An assessment, or why references that exist could not be used."""
+    try:
+        return (assessor.assess(own, references, config) if references else None), ""
+    except NoComparisonError as gap:
+        return None, str(gap)

@@ -64,12 +64,12 @@ class ModelScorer:
         if self._excuse:
             return False
         self._warming.observe(activity, now)
+        self.meter.add(activity.costs, device_load if activity.seconds else 0.0)
         if not self._warming.has_served or self._warming.grace_left(now - activity.seconds):
             self._verdict = self._waiting_verdict(now)
             return False
         if activity.seconds:
             self._intervals.append(activity)
-            self.meter.add(activity.costs, device_load)
         self._ticks += 1
         return self._ticks % self._settings.intervals_per_slice == 0
 
@@ -86,7 +86,6 @@ class ModelScorer:
             (each, work) for each in comparable if (work := each.models.get(self.kind or ""))
         ]
         if own:
-            self.meter.reprice(own)
             references = [workload for _, workload in self.peers]
             self.judgement = self._judge.judge(own, references, self.config, now)
         else:

@@ -104,7 +104,7 @@ class PodScorer:
         loads = {True: 0.0, False: 0.0}  # on GPUs, and on the CPU
         for model, activity in fed:
             if activity.seconds and model.kind:
-                loads[model.on_gpu] += model.meter.price(activity.costs) / activity.seconds
+                loads[model.on_gpu] += model.meter.prices.of(activity.costs) / activity.seconds
         return [model for model, each in fed if model.observe(each, loads[model.on_gpu], now)]
 
     def _judge(self, due: Sequence[ModelScorer], now: float) -> None:

@@ -1,9 +1,8 @@
 """Statistics that stay right when a third of the peers are slow and one of them lies."""
 
-from collections.abc import Iterable, Sequence
-from statistics import median
+from collections.abc import Iterable
 
-_MAD_TO_SIGMA = 1.4826
+_HALF_WIDTH = 1.2  # in sigmas: 1.35 in the limit, and less in a sample of 16
 
 
 def faster_typical(times: Iterable[float]) -> float:
@@ -12,18 +11,17 @@ def faster_typical(times: Iterable[float]) -> float:
     return ordered[min(max(len(ordered) // 3, 1), len(ordered) - 1)]
 
 
-def faster_ones(times: Iterable[float]) -> list[float]:
-    """All but the slowest third, fastest first."""
-    ordered = sorted(times)
-    return ordered[: len(ordered) - len(ordered) // 3]
-
-
 def second_largest(values: Iterable[float]) -> float:
     return sorted(values)[-2:][0]
 
 
-def sigma(values: Sequence[float], centre: float) -> float:
-    return _MAD_TO_SIGMA * median([abs(value - centre) for value in values])
+def sigma(values: Iterable[float]) -> float:
+    """The standard deviation, from the narrowest range that holds more than half of the values."""
+    ordered = sorted(values)
+    half = len(ordered) // 2
+    return (
+        min([high - low for low, high in zip(ordered, ordered[half:], strict=False)]) / _HALF_WIDTH
+    )
 
 
 def quorum(references: int) -> int:

@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import log2
+from statistics import median_low
 
 from exporter.analysis.scoring import capacity
-from exporter.analysis.scoring.robust import faster_ones, faster_typical
+from exporter.analysis.scoring.robust import faster_typical
 from exporter.readings.config import ModelConfig
 from exporter.readings.peers import Workload
 
@@ -78,7 +79,7 @@ def _at_own_load(
 
 
 def _bar(usual: float, figures: Sequence[float]) -> float:
-    return max(SLOW_WAIT_RATIO * usual, _SPREAD_RATIO * faster_ones(figures)[-1])
+    return max(SLOW_WAIT_RATIO * usual, _SPREAD_RATIO * median_low(figures))
 
 
 def _score(observed: float, usual: float, bar: float) -> float:

@@ -1,0 +1,277 @@
+"""Grace, warming, sustain, history, stalls and the other things that take time."""
+
+import pytest
+
+from exporter.analysis.activity import TritonState
+from exporter.analysis.scoring import Observation, PodScorer
+from exporter.analysis.scoring.sustain import Sustain
+from exporter.analysis.verdict import PodState
+from tests.scoring.fleet import DEFAULT, QUICK, Fleet, Pod, among, config
+
+
+@pytest.mark.parametrize("peers", [0, 5])
+def test_slowed_mid_life_it_is_flagged_stays_flagged_and_clears(peers):
+    pod = Pod()
+    fleet = among(pod, peers).run(400)
+    assert pod.state is PodState.HEALTHY
+    pod.slowdown = 1.3
+    fleet.run(240)
+    pod.verdicts.clear()
+    fleet.run(1800)
+    assert pod.states == {PodState.SLOW}
+    assert pod.ratio(baseline="history") == pytest.approx(1.3, abs=0.03)
+    pod.slowdown = 1
+    fleet.run(150)
+    assert pod.state is PodState.HEALTHY
+    assert pod.verdict.causes == ()
+
+
+def test_a_lone_pod_says_what_it_cannot_see():
+    pod = Pod(slowdown=2)
+    fleet = Fleet([pod]).run(180)
+    assert pod.state is PodState.UNSCORED
+    assert "No baseline yet" in pod.verdict.reason
+    fleet.run(60)
+    assert pod.state is PodState.HEALTHY
+    assert "slow from birth cannot be seen" in pod.verdict.models[0].notes[0]
+
+
+def test_a_slow_drift_does_not_become_the_baseline():
+    pod = Pod()
+    fleet = Fleet([pod]).run(600)
+    for _ in range(40):
+        pod.slowdown += 0.01
+        fleet.run(120)
+    assert pod.state is PodState.SLOW
+
+
+def test_a_fleet_that_slows_together_is_a_regression_and_no_pod_is_slow():
+    fleet = among(Pod()).run(400)
+    for pod in fleet.pods:
+        pod.slowdown = 1.5
+    fleet.run(300)
+    assert all(pod.state is PodState.HEALTHY for pod in fleet.pods)
+    assert all(pod.codes == {"regression"} for pod in fleet.pods)
+    for pod in fleet.pods:
+        pod.reachable = False
+    fleet.run(600)
+    assert not any(PodState.SLOW in pod.states for pod in fleet.pods)
+
+
+def test_a_pod_born_slow_does_not_pass_for_healthy_once_its_peers_are_gone():
+    pod = Pod(slowdown=2)
+    fleet = among(pod).run(400)
+    for peer in fleet.pods:
+        peer.reachable = False
+    fleet.run(900)
+    assert PodState.HEALTHY not in pod.states
+    assert pod.state is PodState.UNSCORED
+
+
+def test_history_learnt_before_peers_showed_it_slow_is_dropped():
+    pod = Pod(slowdown=2)
+    fleet = among(pod, reachable=False).run(300)
+    assert pod.state is PodState.HEALTHY
+    for reachable, state in ((True, PodState.SLOW), (False, PodState.UNSCORED)):
+        for peer in fleet.pods:
+            peer.reachable = reachable
+        fleet.run(240)
+        assert pod.state is state
+
+
+@pytest.mark.parametrize("settings", [DEFAULT, QUICK], ids=["default", "quick"])
+def test_one_hiccup_raises_no_alarm(settings):
+    pod = Pod()
+    fleet = among(pod, settings=settings).run(6 * settings.window)
+    pod.verdicts.clear()
+    pod.slowdown = 50
+    fleet.run(settings.interval)
+    pod.slowdown = 1
+    fleet.run(3 * settings.window)
+    assert pod.states == {PodState.HEALTHY}
+
+
+def cool(fleet, pod, first, last, seconds):
+    steps = round(seconds / fleet.settings.interval)
+    for step in range(steps):
+        pod.slowdown = first + (last - first) * step / steps
+        fleet.run(fleet.settings.interval)
+
+
+@pytest.mark.parametrize(("settings", "seconds"), [(DEFAULT, 600), (QUICK, 20)])
+def test_a_pod_still_speeding_up_after_its_grace_is_never_slow(settings, seconds):
+    pod = Pod()
+    fleet = among(pod, settings=settings)
+    cool(fleet, pod, 2, 1.5, seconds / 2)
+    assert pod.state is PodState.WARMING
+    cool(fleet, pod, 1.5, 1, seconds / 2)
+    fleet.run(4 * settings.window)
+    assert PodState.SLOW not in pod.states
+    assert pod.state is PodState.HEALTHY
+
+
+def test_warming_has_a_limit():
+    pod = Pod()
+    fleet = among(pod, settings=QUICK, rate=5)
+    for second in range(1, 57):
+        cool(fleet, pod, 1000 * 0.9 ** (second - 1), 1000 * 0.9**second, 1)
+        if second == 50:
+            assert PodState.SLOW not in pod.states
+    assert pod.state is PodState.SLOW
+
+
+def test_speeding_up_too_slowly_to_get_there_is_no_excuse():
+    pod = Pod()
+    cool(among(pod), pod, 4, 3.3, 360)
+    assert pod.state is PodState.SLOW
+
+
+def test_a_pod_that_settles_at_a_slow_speed_is_flagged():
+    pod = Pod()
+    fleet = among(pod)
+    cool(fleet, pod, 3, 1.5, 200)
+    fleet.run(240)
+    assert pod.state is PodState.SLOW
+
+
+def test_a_lone_pod_does_not_keep_its_cold_windows_as_history():
+    pod = Pod()
+    fleet = Fleet([pod])
+    cool(fleet, pod, 2, 1, 400)
+    fleet.run(300)
+    pod.slowdown = 1.35
+    fleet.run(240)
+    assert pod.state is PodState.SLOW
+
+
+def test_grace_runs_from_the_first_request():
+    pod = Pod(rate=0)
+    fleet = among(pod).run(600)
+    assert (pod.state, pod.verdict.reason) == (PodState.UNSCORED, "ranker: No requests yet.")
+    pod.rate, pod.slowdown = 20, 10
+    fleet.run(115)
+    pod.slowdown = 1
+    assert pod.state is PodState.WARMING
+    fleet.run(90)
+    assert pod.state is PodState.HEALTHY
+    assert max(verdict.score or 0 for verdict in pod.verdicts) < 0.2
+
+
+def test_a_sidecar_that_starts_late_skips_the_grace_and_a_reload_brings_it_back():
+    pod = Pod(earlier_requests=100_000)
+    fleet = among(pod, earlier_requests=100_000).run(80)
+    assert pod.state is PodState.HEALTHY
+    pod.load, pod.earlier_requests = 1, 0
+    fleet.run(100)
+    assert pod.state is PodState.WARMING
+
+
+def test_too_few_requests_leave_it_unscored():
+    pod = Pod()
+    fleet = among(pod).run(300)
+    pod.rate = 0
+    fleet.run(90)
+    assert pod.state is PodState.UNSCORED
+    assert "Too few requests" in pod.verdict.reason
+    assert pod.verdict.score is None
+
+
+@pytest.mark.parametrize(
+    ("model", "why"),
+    [
+        (config(decoupled=True), "hand-off"),
+        (config(backend="tensorrtllm"), "hand-off"),
+        (config(ensemble=True), "steps"),
+        (None, "config is unknown"),
+    ],
+)
+def test_some_models_are_never_scored(model, why):
+    pod = Pod(config=model, slowdown=3)
+    among(pod, config=model).run(400)
+    assert pod.states == {PodState.UNSCORED}
+    assert why in pod.verdict.reason
+
+
+@pytest.mark.parametrize("triton", [TritonState.STARTING, TritonState.DOWN])
+def test_tritons_absence_is_a_state_and_a_blip_costs_no_history(triton):
+    pod = Pod()
+    fleet = Fleet([pod]).run(300)
+    pod.triton = triton
+    fleet.run(10)
+    assert (pod.state.value, pod.verdict.score) == (triton.value, None)
+    assert not pod.scorer.summary.models
+    pod.triton = TritonState.UP
+    fleet.run(5)
+    assert pod.state is PodState.HEALTHY
+
+
+def test_no_models():
+    verdict = PodScorer(DEFAULT).observe(Observation(0, TritonState.UP))
+    assert (verdict.state, verdict.reason) == (PodState.UNSCORED, "No model is loaded.")
+
+
+@pytest.mark.parametrize("work", [{"pending": 3}, {"in_flight": 1, "tap": True}])
+def test_waiting_work_with_nothing_finishing_is_a_stall(work):
+    pod = Pod()
+    fleet = Fleet([pod]).run(200)
+    vars(pod).update(work, rate=0)
+    fleet.run(55)
+    assert pod.state is not PodState.STALLED
+    fleet.run(15)
+    assert (pod.state, pod.codes) == (PodState.STALLED, {"stalled"})
+    pod.rate = 20
+    fleet.run(5)
+    assert pod.state is not PodState.STALLED
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"slowdown": 4000, "pending": 3},
+        {"config": config(sequence=True), "pending": 3},
+        {"config": config(decoupled=True), "in_flight": 3, "tap": True},
+    ],
+    ids=["executions take a minute", "sequences wait for a slot", "a stream is open"],
+)
+def test_not_a_stall(own):
+    pod = Pod(**own)
+    fleet = Fleet([pod]).run(20)
+    pod.rate = 0
+    fleet.run(150)
+    assert PodState.STALLED not in pod.states
+
+
+@pytest.mark.parametrize(
+    ("slowdowns", "codes"),
+    [((1, 1.2, 1), set()), ((1, 2, 1), {"slow_instance"}), ((1, None, 1), {"starved_instance"})],
+)
+def test_one_instance_among_its_siblings(slowdowns, codes):
+    pod = Pod(tap=True, config=config(3), instance_slowdowns=slowdowns)
+    fleet = Fleet([pod]).run(300)
+    assert pod.codes == codes
+    assert all("ranker_0_1 on cpu" in finding.message for finding in pod.verdict.findings)
+    pod.instance_slowdowns = (1, 1, 1)
+    fleet.run(180)
+    assert not pod.codes
+
+
+@pytest.mark.parametrize(
+    ("scores", "holds"),
+    [
+        ([1] * 8, False),
+        ([1] * 9, True),
+        ([1] * 8 + [0.5] + [1] * 8, False),
+        ([1] * 8 + [0.9] + [1] * 2, True),
+        ([1, 0.9] * 50, False),
+        ([1] * 9 + [0.8] * 50, True),
+        ([1] * 9 + [0] * 4 + [1], True),
+        ([1] * 9 + [0] * 5, False),
+        ([1] * 9 + [None] * 8, True),
+        ([1] * 9 + [None] * 9, False),
+    ],
+)
+def test_sustain(scores, holds):
+    sustain = Sustain(DEFAULT)
+    for index, score in enumerate(scores):
+        sustain.update(score, 15.0 * index)
+    assert sustain.holds is holds
