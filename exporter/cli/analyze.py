@@ -40,14 +40,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not arguments.logs and sys.stdin.isatty():
+    names = arguments.logs or [STANDARD_INPUT]
+    if STANDARD_INPUT in names and (not sys.stdin or (sys.stdin.isatty() and not arguments.logs)):
         raise UsageError("give a log file, or pipe one in (see triton-exporter analyze --help)")
+    if names.count(STANDARD_INPUT) > 1:
+        raise UsageError("standard input can be read only once; give - once")
     if arguments.html:
         _check_report_path(arguments.html)
     runs: list[RunReport] = []
     notes: list[str] = []
     problems: list[str] = []
-    for name in arguments.logs or [STANDARD_INPUT]:
+    for name in names:
         label = "standard input" if name == STANDARD_INPUT else name
         try:
             found, remarks = _read(name, label)

@@ -84,6 +84,12 @@ def test_a_file_of_no_use_is_named_with_the_reason(run, content, message):
     assert message in err
 
 
+def test_standard_input_that_is_closed_or_named_twice(run, monkeypatch):
+    assert run("-", "-")[0] == 2
+    monkeypatch.setattr(sys, "stdin", None)
+    assert run()[0] == 2
+
+
 def test_one_missing_log_does_not_cost_the_others(run):
     status, out, err = run("missing", ".", "good", good=full_log().text)
 

@@ -68,6 +68,22 @@ def test_each_wording_of_a_load(instance, end, quoted):
     assert phases(load) == {"model_setup": 2, "instance_setup": 5}
 
 
+def test_a_fragment_may_begin_at_the_backends_first_step():
+    log = Log().say(0, "TRITONBACKEND_ModelInitialize: m (version 1)").set_up(1, "m_0")
+
+    assert phases(report(log.loaded(4, "m")).loads[0]) == {"model_setup": 1, "instance_setup": 3}
+
+
+def test_a_clock_that_was_set_back_gives_no_start_up_time():
+    assert report(Log().boot(100).ready(5)).startup_seconds is None
+
+
+def test_warm_up_on_an_instance_whose_set_up_was_missed_is_counted_once():
+    log = Log().boot().queue(0, "m").say(0, "TRITONBACKEND_ModelInitialize: m (version 1)")
+
+    assert phases(report(log.warm_up(8, 2, "m", "named_0")).loads[0]) == {"warmup": 2}
+
+
 def test_a_backend_that_marks_no_step_gets_no_phases():
     [load] = report(Log().boot().queue(1, "m").loaded(9, "m")).loads
 

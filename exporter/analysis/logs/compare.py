@@ -10,7 +10,7 @@ from exporter.analysis.startup.findings import LIKELY_CAUSES, PHASE_NAMES
 from exporter.text import duration
 
 REGRESSION_RATIO = 1.5
-REGRESSION_SECONDS = 2.0
+REGRESSION_SECONDS = 5.0  # loads that share a CPU differ by a few seconds from run to run
 
 
 @dataclass(frozen=True, slots=True)

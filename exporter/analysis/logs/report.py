@@ -90,9 +90,8 @@ def report_run(log: str, run: Run) -> RunReport:
     findings = [load_failed(load.report(None, run.last_at)) for load in failed]
     findings += filter(None, map(_execution_finding, by_model.values()))
 
-    startup = before = after = None
+    before = after = None
     if run.started_at is not None and run.ready_at is not None:
-        startup = run.ready_at - run.started_at
         early = [load for load in timeline.loads if load.first_at <= run.ready_at]
         if ends := [load.ended_at for load in early if load.ended_at is not None]:
             before, after = early[0].first_at - run.started_at, max(run.ready_at - max(ends), 0)
@@ -102,7 +101,7 @@ def report_run(log: str, run: Run) -> RunReport:
         run.triton_version,
         _clock(run.first_at),
         _outcome(run),
-        startup,
+        timeline.seconds,
         before,
         after,
         loads,

@@ -130,16 +130,17 @@ class Run:
                 model.warming.add(instance)
 
     def _load_queued(self, at: float, name: str, version: str) -> None:
-        name = _bare(name)
-        if (model := self._model(name)) and len(model.loading) < MAX_VERSIONS:
-            model.loading.add(version)
-            self._loading.add(name)
-            self._gone.pop(name, None)
-            self._note(StartupEvent(at, Step.LOAD_QUEUED, name, version))
+        self._begin_load(StartupEvent(at, Step.LOAD_QUEUED, _bare(name), version))
 
     def _model_setup(self, at: float, name: str, version: str) -> None:
-        if (name := unescape(name)) in self._loading:
-            self._note(StartupEvent(at, Step.MODEL_SETUP_BEGAN, name, version))
+        self._begin_load(StartupEvent(at, Step.MODEL_SETUP_BEGAN, unescape(name), version))
+
+    def _begin_load(self, event: StartupEvent) -> None:
+        if (model := self._model(event.model)) and len(model.loading) < MAX_VERSIONS:
+            model.loading.add(event.version)
+            self._loading.add(event.model)
+            self._gone.pop(event.model, None)
+            self._note(event)
 
     def _instance_setup(self, at: float, instance: str) -> None:
         name = _owner(unescape(instance), self._loading)

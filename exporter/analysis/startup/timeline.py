@@ -76,7 +76,8 @@ class Load:
             yield "waiting", self.queued_at, ended if self.waiting else began
         setups = [mark.at for mark in self.marks if mark.step is Step.INSTANCE_SETUP_BEGAN]
         cursor = min(max(setups[0], began), ended) if setups else began
-        if setups or (self.marks and self.outcome != "loaded"):
+        got_no_further = {mark.step for mark in self.marks} == {Step.MODEL_SETUP_BEGAN}
+        if setups or (got_no_further and self.outcome != "loaded"):
             yield "model_setup", began, cursor if setups else ended
         for start, end in _warmups(self.marks, ended):
             start, end = max(start, cursor), min(end, ended)
@@ -115,6 +116,13 @@ class Timeline:
     started_at: float | None = None
     ready_at: float | None = None
     loads: tuple[Load, ...] = ()  # in the order that they began
+
+    @property
+    def seconds(self) -> float | None:
+        """From start to ready. A log's clock can be set back in between."""
+        if self.started_at is None or self.ready_at is None or self.ready_at < self.started_at:
+            return None
+        return self.ready_at - self.started_at
 
     @classmethod
     def of(cls, events: Iterable[StartupEvent]) -> "Timeline":

@@ -151,9 +151,7 @@ class StartupTracker:
     def _startup_seconds(self, timeline: Timeline) -> tuple[float | None, bool]:
         if timeline.started_at is None:
             return self._seen.startup_seconds, self._seen.startup_seconds is not None
-        if timeline.ready_at is None:
-            return None, False
-        return max(timeline.ready_at - timeline.started_at, 0.0), False
+        return timeline.seconds, False
 
     def _earlier_failures(self, loads: tuple[ModelLoad, ...], up: bool) -> tuple[ModelLoad, ...]:
         """In a crash loop, a failure holds while the next process tries the model again."""

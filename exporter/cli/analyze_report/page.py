@@ -9,7 +9,7 @@ from exporter.cli.analyze_report import tables
 from exporter.html import Bar, Span, TimelineRow, Tone, bar_chart, render, timeline
 
 MAX_CHART_ROWS = 40  # the tables have the rest
-_TONES: dict[str, Tone] = {"failed": "bad", "loading": "warn", "loaded": "accent"}
+_TONES: dict[str, Tone] = {"failed": "bad", "loading": "warn", "loaded": "good"}
 
 
 def render_analysis(analysis: Analysis) -> str:

@@ -10,6 +10,7 @@ from exporter.text import duration
 
 UNKNOWN = "-"
 _NO_STARTUP = {
+    "ready": "unknown, as the clock was set back",
     "fragment": "start not in the log",
     "stopped": "shut down before it was ready",
     "unfinished": "not ready when its lines end",

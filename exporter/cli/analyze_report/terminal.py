@@ -60,11 +60,13 @@ def _table(console: Console, table: tables.Table) -> None:
 
 
 def _findings(console: Console, findings: Iterable[Finding]) -> None:
+    last_fix = None
     for finding in findings:
         heading = f" {finding.code} {printable(finding.model)}"
         console.print(Text.assemble((finding.severity, _COLOURS[finding.severity]), heading))
-        for paragraph in (finding.message, finding.fix):
+        for paragraph in (finding.message, "As above." if finding.fix == last_fix else finding.fix):
             _paragraph(console, paragraph, indent="  ")
+        last_fix = finding.fix
         console.print()
 
 
