@@ -14,6 +14,7 @@ import random
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -34,8 +35,8 @@ RATE = 120
 DELAYS = (0, 2000, 5000, 10_000, 25_000)
 MEAN_TARGET, P99_TARGET = 0.10, 0.20
 
-ONE = Model(behaviour=Behaviour(base_seconds=0.010, row_seconds=0.001))
-THREE = Model(behaviour=Behaviour(base_seconds=0.016, row_seconds=0.002), instances=3)
+ONE = Model(behaviour=Behaviour(base_seconds=0.010, row_seconds=0.001), warmup=((1, 2),))
+THREE = replace(ONE, behaviour=Behaviour(base_seconds=0.016, row_seconds=0.002), instances=3)
 CONTENDING = replace(ONE, behaviour=replace(ONE.behaviour, contention=0.6), instances=3)
 PREFERRING = replace(THREE, max_batch_size=8, preferred_batch_sizes=(4, 8))
 SHAPED = replace(
@@ -91,9 +92,19 @@ def schedule(case: Case, seconds: float, seed: int, trace: Path) -> list[Arrival
     ]
 
 
+def totals(triton: Triton, model: Model) -> Counter[str]:
+    statistics = triton.statistics(model.name)
+    return Counter(
+        rows=statistics["inference_count"],
+        executions=statistics["execution_count"],
+        **statistics["inference_stats"]["success"],
+    )
+
+
 def really_run(triton: Triton, sidecar: Sidecar, model: Model, sent: Sequence[Arrival]) -> Outcome:
     """The means are Triton's own statistics. It keeps no percentiles, so p99 is the tap's."""
     triton.load(model)
+    warmup = totals(triton, model)
     traffic = Traffic(triton, model.name, sent).run()
     if traffic.succeeded != len(sent):
         raise RuntimeError(f"only {traffic.succeeded} of {len(sent)} requests succeeded")
@@ -102,12 +113,11 @@ def really_run(triton: Triton, sidecar: Sidecar, model: Model, sent: Sequence[Ar
         "the sidecar to see the model",
     )
     records = parse_requests(fetch(f"{sidecar.url}/requests.json?model={model.name}"))
-    statistics = triton.statistics(model.name)
-    success = statistics["inference_stats"]["success"]
+    clients = totals(triton, model) - warmup
     return replace(
         measure(records, model.instances),
-        mean_batch_size=statistics["inference_count"] / statistics["execution_count"],
-        mean_latency_seconds=success["ns"] / success["count"] / 1e9,
+        mean_batch_size=clients["rows"] / clients["executions"],
+        mean_latency_seconds=clients["ns"] / clients["count"] / 1e9,
     )
 
 

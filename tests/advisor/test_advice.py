@@ -52,6 +52,17 @@ def test_cold_start_leaves_the_costs_alone():
     assert (costs.curve(9), max(costs.noise)) == pytest.approx((0.01, 1))
 
 
+def test_cold_start_and_its_backlog_are_left_out(busy):
+    times = arrivals()
+    cold = RequestRecord(-1.4, -1.4, 0.0, INSTANCE, 1, 16)
+    load = from_records(
+        [cold, *serve([step / 100 - 1.39 for step in range(130)] + times)], config()
+    )
+    assert busy.cold_requests == 0
+    assert 131 < load.cold_requests < 300
+    assert load.measured.p99_latency_seconds < 0.04
+
+
 def test_cost_follows_input_size_where_shapes_vary():
     records = [
         RequestRecord(at, at, at + width / 1000, INSTANCE, 1, width)

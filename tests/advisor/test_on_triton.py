@@ -3,6 +3,8 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import accumulate
+from statistics import fmean
 
 import pytest
 
@@ -83,10 +85,14 @@ def test_advice_starts_from_what_the_model_itself_recorded(triton, capsys):
         assert main(["advise", *flags]) == 0
 
     advice = json.loads(capsys.readouterr().out)
-    record = triton.repository.record(RANKER.name)
-    assert (advice["arrivals"], advice["requests"]) == ("recorded", traffic.succeeded)
+    record = sorted(triton.repository.record(RANKER.name), key=lambda each: each.started_at)
+    assert advice["arrivals"] == "recorded"
+    assert advice["requests"] + advice["cold_requests"] == traffic.succeeded
+    # Two instances can note their starts in another order than Triton's, so allow for one swap.
+    counted = accumulate(each.requests for each in record)
+    warm = [each for each, n in zip(record, counted, strict=True) if n > advice["cold_requests"]]
     assert advice["measured"]["mean_batch_size"] == pytest.approx(
-        sum(each.rows for each in record) / len(record)
+        fmean(each.rows for each in warm), abs=RANKER.max_batch_size / len(warm)
     )
     assert advice["candidates"][0] == advice["current"]
     assert advice["candidates"][1]["mean_batch_size"] > 20

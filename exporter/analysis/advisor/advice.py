@@ -40,6 +40,7 @@ class Recommendation:
 class Advice:
     arrivals: str  # recorded or poisson
     requests: int
+    cold_requests: int  # left out, from the start of the recording
     seconds: float
     instances: int
     contention: float | None  # extra time, as a share, for each other instance that is executing
@@ -79,6 +80,7 @@ def advise(
     return Advice(
         arrivals="recorded" if workload.recorded else "poisson",
         requests=workload.measured_requests,
+        cold_requests=workload.cold_requests,
         seconds=workload.measured_seconds,
         instances=len(workload.devices),
         contention=workload.costs.contention if workload.recorded else None,
@@ -183,7 +185,7 @@ def _warnings(workload: Workload, config: ModelConfig, error: ReplayError) -> It
         yield "Cache hits never reach the batcher, so these figures are for misses."
     if not error.trusted:
         yield (
-            "The replay is far from what was measured. Likely causes are a cold start or reload "
+            "The replay is far from what was measured. Likely causes are a stall or reload "
             "in this traffic (--last leaves out older requests), a change in its rate, a queue "
             "policy, or other work on the device."
         )

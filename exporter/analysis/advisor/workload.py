@@ -1,7 +1,8 @@
 """A model's traffic and costs, ready to replay: as the tap recorded them, or from totals."""
 
+import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -19,6 +20,7 @@ from exporter.readings.tap import RequestRecord
 POISSON_REQUESTS = 20_000
 
 _SHORTEST_SECONDS = 1e-6
+_FIRST_EXECUTIONS = 3  # of each instance, which may be cold
 # To call a longer gap overhead would hide a replay that is wrong.
 _PLAUSIBLE_OVERHEAD_SECONDS = 0.002
 _PLAUSIBLE_OVERHEAD_SHARE = 0.25  # of an execution
@@ -53,6 +55,7 @@ class Workload:
     measured_requests: int
     measured_seconds: float
     looping_clients: int | None = None
+    cold_requests: int = 0  # left out
 
 
 class _Execution(NamedTuple):
@@ -60,6 +63,10 @@ class _Execution(NamedTuple):
     started_at: float
     ended_at: float
     requests: list[RequestRecord]
+
+    @property
+    def seconds(self) -> float:
+        return self.ended_at - self.started_at
 
     @property
     def rows(self) -> int:
@@ -73,7 +80,7 @@ def percentile(ordered: Sequence[float], share: float) -> float:
 def measure(records: Sequence[RequestRecord], instances: int) -> Outcome:
     executions = _executions(records)
     latencies = sorted(record.ended_at - _arrival(record) for record in records)
-    busy = sum(execution.ended_at - execution.started_at for execution in executions)
+    busy = sum(execution.seconds for execution in executions)
     return Outcome(
         fmean(execution.rows for execution in executions),
         fmean(latencies),
@@ -82,8 +89,9 @@ def measure(records: Sequence[RequestRecord], instances: int) -> Outcome:
     )
 
 
-def from_records(records: Sequence[RequestRecord], config: ModelConfig) -> Workload:
-    executions = _executions(records)
+def from_records(recording: Sequence[RequestRecord], config: ModelConfig) -> Workload:
+    executions = _after_cold_start(_executions(recording))
+    records = [request for execution in executions for request in execution.requests]
     devices = _devices(config) or [key.device for key in sorted({e.instance for e in executions})]
     # The config's variable dims may be ragged ones, which a mixed batch gives away.
     equal_shapes = config.variable_dims and all(
@@ -111,6 +119,7 @@ def from_records(records: Sequence[RequestRecord], config: ModelConfig) -> Workl
         measured_requests=len(records),
         measured_seconds=_span(records),
         looping_clients=looping_clients([(_arrival(each), each.ended_at) for each in records]),
+        cold_requests=len(recording) - len(records),
     )
 
 
@@ -179,6 +188,19 @@ def _executions(records: Sequence[RequestRecord]) -> list[_Execution]:
     ]
 
 
+def _after_cold_start(executions: list[_Execution]) -> list[_Execution]:
+    """Slow first executions, and the backlog behind them, say nothing of the traffic to come."""
+    slow = 2 * percentile(sorted(execution.seconds for execution in executions), 0.95)
+    ran = Counter[InstanceKey]()
+    settled_at = -math.inf
+    for execution in executions:
+        ran[execution.instance] += 1
+        if ran[execution.instance] <= _FIRST_EXECUTIONS and execution.seconds > slow:
+            settled_at = max(settled_at, execution.ended_at + execution.seconds)
+    warm = [execution for execution in executions if execution.started_at >= settled_at]
+    return warm if len(warm) * 2 > len(executions) else executions
+
+
 def _best_costs(
     executions: Sequence[_Execution], variable_dims: bool
 ) -> tuple[CostModel, float | None]:
@@ -218,7 +240,7 @@ def _overheads(executions: Sequence[_Execution], delay: float) -> Overheads:
                 turnarounds.append(execution.started_at - before.ended_at)
             elif before.ended_at < due <= execution.started_at:
                 handoffs.append(execution.started_at - due)
-    usual = median(execution.ended_at - execution.started_at for execution in executions)
+    usual = median(execution.seconds for execution in executions)
     plausible = max(_PLAUSIBLE_OVERHEAD_SECONDS, usual * _PLAUSIBLE_OVERHEAD_SHARE)
     handoff = min(median(handoffs or [0.0]), plausible)
     return Overheads(handoff, min(median(turnarounds or [handoff]), plausible))

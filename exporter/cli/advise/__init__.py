@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=_duration,
         default=math.inf,
         metavar="DURATION",
-        help="replay only this much of the newest traffic, to leave out a cold start or a change",
+        help="replay only this much of the newest traffic, to leave out a stall or a change",
     )
     parser.add_argument("--json", action="store_true", help="print the advice as JSON")
     parser.add_argument("--html", type=Path, metavar="FILE", help="also plot the trade-off")

@@ -117,6 +117,8 @@ def _basis(advice: Advice) -> str:
         f"{source} {counted(advice.requests, 'request')} over {duration(advice.seconds)}, "
         f"on {counted(advice.instances, 'instance')}."
     )
+    if advice.cold_requests:
+        text += f" Left out a cold start of {counted(advice.cold_requests, 'request')}."
     if advice.contention:
         text += f" An execution takes {advice.contention:.0%} longer for each that it overlaps."
     return text
