@@ -38,6 +38,10 @@ def resident_kib(driver: Driver) -> int:
     return pages * os.sysconf("SC_PAGESIZE") // 1024
 
 
+def stored_bytes(folder: Path) -> int:
+    return sum(path.stat().st_blocks * 512 for path in folder.iterdir())
+
+
 def request_cost(programs: Programs, command: str, requests: int) -> str:
     with (
         in_memory() as folder,
@@ -83,7 +87,7 @@ async def reader_cost(programs: Programs, models: int, instances: int) -> str:
         idle = await poll_milliseconds(source, driver, [])
         busy = await poll_milliseconds(source, driver, copies)
         await source.close()
-        stored = sum(path.stat().st_blocks * 512 for path in folder.iterdir())
+        stored = stored_bytes(folder)
     return f"{stored / 2**20:.1f} MiB | {held / 2**20:.1f} MiB | {idle:.1f} ms | {busy:.1f} ms"
 
 

@@ -7,6 +7,7 @@ with nothing shows how far two equal servers differ, which is the noise.
 """
 
 import argparse
+import math
 import os
 import random
 import statistics
@@ -65,9 +66,10 @@ def main() -> None:
     print("| Triton with | CPU per request | against nothing, with its 95% interval |")
     print("|---|---|---|")
     for name, own in costs.items():
-        changes = [each / base - 1 for each, base in zip(own, costs[BASELINE], strict=True)]
-        margin = 2 * statistics.stdev(changes) / rounds**0.5
-        change = "" if name == BASELINE else f"{statistics.mean(changes):+.1%} ± {margin:.1%}"
+        # Logarithms, because the mean of noisy ratios is biased upwards.
+        logs = [math.log(each / base) for each, base in zip(own, costs[BASELINE], strict=True)]
+        mean, margin = math.expm1(statistics.mean(logs)), 2 * statistics.stdev(logs) / rounds**0.5
+        change = "" if name == BASELINE else f"{mean:+.1%} ± {margin:.1%}"
         print(f"| {name} | {statistics.median(own):.0f} µs | {change} |")
     print(f"\n{rounds} rounds at {RATE} requests a second. Load average {os.getloadavg()[0]:.1f}.")
 

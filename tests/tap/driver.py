@@ -110,7 +110,7 @@ class Driver:
         gpus: int = 0,
         warmup: int = 0,
         max_batch_size: int = 64,
-        fails: bool = False,
+        failing: str = "nothing",  # or "setup", or "warmup"
         address: int | None = None,
     ) -> int:
         """Returns the copy's address, which later commands take."""
@@ -123,8 +123,8 @@ class Driver:
             "instance_group": [{"kind": kind, "count": instances, "gpus": list(range(gpus))}],
             "model_warmup": [{"batch_size": 0, "count": 9}] + [{"batch_size": 1}] * warmup,
         }
-        numbers = version, instances, gpus, warmup, int(fails)
-        self.ask("load", address, name, *numbers, json.dumps(config))
+        numbers = version, instances, gpus, warmup
+        self.ask("load", address, name, *numbers, failing, json.dumps(config))
         return address
 
     def start(

@@ -3,7 +3,7 @@
 import pytest
 
 from exporter.readings.distributions import size_bucket
-from exporter.readings.identity import ModelKey
+from exporter.readings.identity import InstanceKey, ModelKey
 from exporter.readings.startup import Step
 from exporter.tap import layout
 from tests.tap.driver import Driver, read_tap, request_rows
@@ -23,7 +23,7 @@ def only_instance(driver):
 def test_steps_can_be_read_before_the_server_is_ready(programs, tmp_path):
     with Driver(programs, tmp_path) as driver:
         driver.load(warmup=2)
-        driver.load("broken", fails=True)
+        driver.load("broken", failing="setup")
         process = live(driver)
 
     assert [(each.step, each.model, each.instance, each.detail) for each in process.events] == [
@@ -38,6 +38,16 @@ def test_steps_can_be_read_before_the_server_is_ready(programs, tmp_path):
         (Step.LOAD_FAILED, "broken", "", "no such plan file"),
     ]
     assert list(process.models) == [MODEL]
+
+
+def test_a_warmup_that_answers_with_an_error_fails_the_load(driver):
+    """Not on real Triton, which can crash after a failed warm-up, with or without the tap."""
+    driver.load(warmup=1, failing="warmup")
+
+    process = live(driver)
+    last = process.events[-1]
+    assert (last.step, last.detail) == (Step.LOAD_FAILED, "warm-up failed: out of memory")
+    assert process.models == {}
 
 
 def test_later_loads_never_push_out_the_start_up(programs, tmp_path):
@@ -79,11 +89,21 @@ def test_first_executions_leave_out_warmup_and_start_afresh_with_each_load(drive
     assert instance.requests.count == 22
 
 
+def test_an_added_instance_may_run_steps_before_its_warmup(checked_driver):
+    steps, warmup = ["3", "1,1", "1,2"], ["1", "1"]
+    checked_driver.ask("grow", checked_driver.load(warmup=2), *steps, *warmup, "1")
+
+    model = live(checked_driver).models[MODEL]
+    added = model.instances[InstanceKey("added", "cpu")]
+    assert [each.rows for each in added.first_executions] == [3, 2, 3, 1]
+    assert (added.warmup_executions, model.requests_without_arrival, model.loads) == (2, 6, 1)
+
+
 def test_a_failed_reload_leaves_the_old_copy_counted(driver):
     copy = driver.load()
     driver.run(copy, 3)
     for _ in range(3):
-        driver.load(fails=True, address=1)
+        driver.load(failing="setup", address=1)
     driver.run(copy, 4)
 
     model = live(driver).models[MODEL]

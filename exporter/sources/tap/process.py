@@ -12,6 +12,7 @@ from exporter.sources.tap.file import TapFile
 from exporter.sources.tap.slots import (
     NANOSECOND,
     InstanceSlot,
+    ModelSlot,
     decode_event,
     decode_instance,
     decode_model,
@@ -23,7 +24,8 @@ Slot = TypeVar("Slot")
 
 
 class _Slots(Generic[Slot]):
-    def __init__(self, table: Table, decode: Callable[[bytes], Slot]) -> None:
+    def __init__(self, table: Table, decode: Callable[[bytes, Slot | None], Slot]) -> None:
+        """`decode` gets a slot's bytes, and what it made of them last time."""
         self._table = table
         self._decode = decode
         self._fingerprints: dict[int, int] = {}
@@ -34,7 +36,7 @@ class _Slots(Generic[Slot]):
         changed = []
         for index, entry in enumerate(file.entries(self._table, 0, count)):
             if self._fingerprints.get(index) != hash(entry):
-                self.decoded[index] = self._decode(entry)
+                self.decoded[index] = self._decode(entry, self.decoded.get(index))
                 self._fingerprints[index] = hash(entry)
                 changed.append(index)
         return changed
@@ -78,7 +80,7 @@ class ProcessReader:
     """After an error its caches cannot be trusted: make a new one."""
 
     def __init__(self) -> None:
-        self._models = _Slots(layout.MODELS, decode_model)
+        self._models = _Slots[ModelSlot](layout.MODELS, lambda entry, _: decode_model(entry))
         self._instances = _Slots(layout.INSTANCES, decode_instance)
         self._events = _Events()
         self._assembled: dict[ModelKey, TapModel] = {}

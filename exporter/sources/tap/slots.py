@@ -27,6 +27,7 @@ class InstanceSlot:
     key: InstanceKey
     counts: TapInstance
     generation: int  # of the load that its first executions followed; 0 with none
+    firsts_fingerprint: int
 
     def counts_in(self, generation: int) -> TapInstance:
         """An earlier load's first executions stay in the file until new ones replace them."""
@@ -58,7 +59,8 @@ def decode_model(entry: bytes) -> ModelSlot:
     return ModelSlot(key, counts, generation, ever_served=bool(loads or is_ensemble))
 
 
-def decode_instance(entry: bytes) -> InstanceSlot:
+def decode_instance(entry: bytes, earlier: InstanceSlot | None = None) -> InstanceSlot:
+    """First executions are most of the work and soon settle, so `earlier` lends its own."""
     (
         name, model, kind, device, failed_requests, warmup_executions,
         costs, requests, time_counts, first, first_at_size,
@@ -72,6 +74,11 @@ def decode_instance(entry: bytes) -> InstanceSlot:
     }
     *request_counts, request_total = layout.REQUESTS_HISTOGRAM.unpack(requests)
     generation = layout.NOTED_EXECUTION.unpack_from(first)[0]
+    fingerprint = hash((first, first_at_size))
+    if earlier and earlier.firsts_fingerprint == fingerprint:
+        firsts = earlier.counts.first_executions, earlier.counts.first_at_size
+    else:
+        firsts = _executions(first, generation), _executions(first_at_size, generation)
     counts = TapInstance(
         costs=table,
         requests=Histogram(tuple(request_counts), float(request_total)),
@@ -80,10 +87,11 @@ def decode_instance(entry: bytes) -> InstanceSlot:
         ),
         failed_requests=failed_requests,
         warmup_executions=warmup_executions,
-        first_executions=_executions(first, generation),
-        first_at_size=_executions(first_at_size, generation),
+        first_executions=firsts[0],
+        first_at_size=firsts[1],
     )
-    return InstanceSlot(model, InstanceKey(_name(name), _device(kind, device)), counts, generation)
+    key = InstanceKey(_name(name), _device(kind, device))
+    return InstanceSlot(model, key, counts, generation, fingerprint)
 
 
 def decode_event(entry: bytes) -> StartupEvent:

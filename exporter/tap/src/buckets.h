@@ -19,7 +19,8 @@ static inline uint64_t microseconds_up(uint64_t nanoseconds) {
 
 static inline unsigned size_bucket(uint64_t size) {
   static const uint32_t bounds[SIZE_BUCKETS - 1] = {
-      1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 1024, 2048, 4096};
+      1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512,
+      1024, 2048, 4096};
   return bucket_of(bounds, SIZE_BUCKETS - 1, size);
 }
 

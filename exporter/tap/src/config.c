@@ -22,10 +22,16 @@ static int64_t instances_in(const char *group) {
   return count * gpus;
 }
 
-// Triton sends each row of a sample as a request of its own.
-static int64_t requests_in(const char *sample) {
-  int64_t iterations = json_integer(json_member(sample, "count"));
-  return json_integer(json_member(sample, "batch_size")) * (iterations > 1 ? iterations : 1);
+static void add_samples(struct config *config, const char *samples) {
+  int kept = 0;
+  json_for_each(sample, samples) {
+    int64_t requests = json_integer(json_member(sample, "batch_size"));
+    int64_t executions = json_integer(json_member(sample, "count"));
+    if (executions < 1) executions = 1;
+    config->warmup_requests += requests * executions;
+    if (requests && kept < MAX_SAMPLES)
+      config->samples[kept++] = (struct sample){(int32_t)requests, (int32_t)executions};
+  }
 }
 
 struct config read_config(Model *model) {
@@ -37,8 +43,7 @@ struct config read_config(Model *model) {
                    json_ends_with(json_member(json, "runtime"), ".py"),
   };
   json_for_each(group, json_member(json, "instance_group")) config.instances += instances_in(group);
-  json_for_each(sample, json_member(json, "model_warmup"))
-    config.warmup_requests += requests_in(sample);
+  add_samples(&config, json_member(json, "model_warmup"));
   free(json);
   return config;
 }

@@ -3,11 +3,19 @@
 
 #include "triton.h"
 
+enum { MAX_SAMPLES = 16 };
+
+// Triton sends each row of a warm-up sample as a request of its own.
+struct sample {
+  int32_t requests, executions;
+};
+
 struct config {
   bool batches;             // whether dimension 0 of an input is rows
   bool is_python;           // that backend sets an instance's state before it runs initialize()
   int64_t instances;        // over all groups and GPUs
   int64_t warmup_requests;  // that Triton sends for each instance
+  struct sample samples[MAX_SAMPLES];
 };
 
 struct metadata {

@@ -16,6 +16,7 @@ static _Thread_local struct batch {
   struct binding *binding;
   uint64_t started, requests, rows, input_bytes;
   bool is_warmup, any_failed;
+  uint64_t undecided;  // requests that are warm-up if the whole batch is a sample's size
   struct request last;  // kept from the ring until it is known whether it ends the execution
 } batch;
 
@@ -43,7 +44,7 @@ static struct request measure(Request *request, bool batches) {
 }
 
 static void write_last_request(bool ends_execution) {
-  if (batch.is_warmup || !batch.binding->instance) return;
+  if (batch.is_warmup || batch.undecided || !batch.binding->instance) return;
   uint64_t number = add(&file->header.requests, 1) + 1;  // the remainder is safe whatever this is
   struct request_record *record = &file->ring[(number - 1) % RING_REQUESTS];
   put(&record->arrived, batch.last.arrived);
@@ -56,9 +57,12 @@ static void write_last_request(bool ends_execution) {
   put(&record->instance, (uint16_t)(batch.binding->instance->slot - file->instances));
   put(&record->failed, batch.last.failed);
   publish(&record->number, number);
+  // The ring is larger than the cache, and the next atomic add would wait out a missed store.
+  __builtin_prefetch(&file->ring[(number + 2) % RING_REQUESTS], 1);
 }
 
-static void count_client_request(struct binding *binding, struct request request, uint64_t started) {
+static void count_client_request(struct binding *binding, struct request request,
+                                 uint64_t started) {
   struct model_slot *model = binding->model->slot;
   on_client_request(binding);
   if (request.failed && binding->instance) add(&binding->instance->slot->failed_requests, 1);
@@ -70,6 +74,12 @@ static void count_client_request(struct binding *binding, struct request request
     if (request.arrived <= started && started <= moment)
       observe_latency(&model->queue_time, started - request.arrived);
   }
+}
+
+static void decide(bool is_warmup) {
+  batch.is_warmup = is_warmup;
+  if (!is_warmup) add(&batch.binding->model->slot->without_arrival, batch.undecided);
+  batch.undecided = 0;
 }
 
 void on_request_report(Instance *handle, Request *reported, bool success, struct timestamps times) {
@@ -85,13 +95,17 @@ void on_request_report(Instance *handle, Request *reported, bool success, struct
   // Requests that no batch report followed were no execution, here as in Triton's statistics.
   if (batch.binding == binding && batch.started == times.started) write_last_request(false);
   else batch = (struct batch){.binding = binding, .started = times.started};
-  batch.is_warmup = !arrived && take_warmup_request(binding);
+  if (!arrived && success && request.rows == 1 && batch.undecided == batch.requests &&
+      binding->sample_executions_due)
+    batch.undecided++;
+  else if (batch.undecided) decide(false);
+  else batch.is_warmup = !arrived && take_warmup_request(binding);
   batch.any_failed |= request.failed;
   batch.requests++;
   batch.rows += request.rows;
   batch.input_bytes += request.input_bytes;
   batch.last = request;
-  if (!batch.is_warmup) count_client_request(binding, request, times.started);
+  if (!batch.is_warmup && !batch.undecided) count_client_request(binding, request, times.started);
 }
 
 static void note_execution(struct noted_execution *noted, struct timestamps times) {
@@ -162,6 +176,7 @@ void on_batch_report(Instance *handle, uint64_t reported_size, struct timestamps
   // Not a test for equality: FIL reads the clock once for the batch, and again for its requests.
   if (batch.binding != binding || batch.started < times.started)
     batch = unreported_batch(binding, reported_size, times.started);
+  if (batch.undecided) decide(take_warmup_sample(binding, batch.requests));
 
   if (copy_of(binding)) add(&binding->model->slot->copies[binding->copy].reports, 1);
   if (binding->instance) count_execution(binding, times);

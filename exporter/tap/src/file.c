@@ -69,7 +69,7 @@ static unsigned long prune(const char *path, int folder, int keep) {
   return highest;
 }
 
-// A disk's page cache can hold a file in huge pages, and one write then needs space for a whole one.
+// A disk's page cache can hold a file in huge pages, and a write then needs space for a whole one.
 static size_t allocation_unit(void) {
   struct statfs system;
   size_t page = (size_t)sysconf(_SC_PAGESIZE);

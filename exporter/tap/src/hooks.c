@@ -28,7 +28,7 @@ static void turn_on(void) {
   else if (triton_lacks())
     fprintf(stderr, "%s: this Triton is too old to have %s\n", prefix, triton_lacks());
   else if ((error = file_create(folder)))
-    fprintf(stderr, "%s: cannot create its file in %s: %s. Give Triton a writable folder with room\n",
+    fprintf(stderr, "%s: cannot create its file in %s: %s. Name a writable folder with room\n",
             prefix, folder, strerror(error));
 }
 

@@ -187,10 +187,15 @@ static void bind_instance(Instance *handle, struct load load, struct config conf
       .copy = (int)(load.copy - load.model->copies),
       .generation = load.copy->generation,
       .batches = config.batches,
-      .added_later = load.copy->state == READY,
       .warmup_requests = config.warmup_requests,
   };
-  if (binding->added_later) return;
+  if (load.copy->state == READY) {
+    for (int index = 0; config.warmup_requests && index < MAX_SAMPLES; index++) {
+      binding->samples_due[index] = config.samples[index];
+      binding->sample_executions_due += config.samples[index].executions;
+    }
+    return;
+  }
   load.copy->warmup_requests_due += config.warmup_requests;
   load.copy->warmup_requests_unfinished += config.warmup_requests;
 }
@@ -248,17 +253,26 @@ void on_error_read(const char *message, const void *reader) {
   setup = (struct setup){0};
 }
 
-// The config says how many requests warm-up sends, and an instance gets no others before those.
+// The config says how many requests warm-up sends, and a new copy gets no others before those.
 bool take_warmup_request(struct binding *binding) {
-  if (binding->added_later) {
-    if (binding->warmup_requests_seen >= binding->warmup_requests) return false;
-  } else {
-    struct copy *copy = copy_of(binding);
-    if (!copy || copy->warmup_requests_due <= 0) return false;
-    copy->warmup_requests_due--;
-  }
+  struct copy *copy = copy_of(binding);
+  if (!copy || copy->warmup_requests_due <= 0) return false;
+  copy->warmup_requests_due--;
   binding->warmup_requests_seen++;
   return true;
+}
+
+// An instance that joins a serving copy can run an ensemble's steps before its warm-up, so there
+// warm-up is known by its size. If steps of that very size stand in for it, no count changes.
+bool take_warmup_sample(struct binding *binding, uint64_t requests) {
+  for (int index = 0; index < MAX_SAMPLES; index++) {
+    struct sample *sample = &binding->samples_due[index];
+    if (!sample->executions || (uint64_t)sample->requests != requests) continue;
+    sample->executions--;
+    binding->sample_executions_due--;
+    return true;
+  }
+  return false;
 }
 
 void on_warmup_execution(struct binding *binding, int64_t requests, bool failed, uint64_t started,

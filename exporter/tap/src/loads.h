@@ -25,6 +25,7 @@ void on_error_read(const char *message, const void *reader);
 
 // Whether a request that had no arrival is warm-up, and not an ensemble's step.
 bool take_warmup_request(struct binding *binding);
+bool take_warmup_sample(struct binding *binding, uint64_t requests);
 void on_warmup_execution(struct binding *binding, int64_t requests, bool failed, uint64_t started,
                          uint64_t ended);
 void on_client_request(struct binding *binding);

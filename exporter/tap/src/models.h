@@ -56,10 +56,12 @@ struct binding {
   int copy;
   uint32_t generation;
   bool batches;
-  bool added_later;  // by a config update, to a copy that already serves
   int64_t warmup_requests;
   _Atomic int64_t warmup_requests_seen;
   _Atomic uint32_t executions_noted, size_buckets_seen;
+  // Only for an instance that a config update adds to a copy that serves. See take_warmup_sample.
+  _Atomic int64_t sample_executions_due;
+  struct sample samples_due[MAX_SAMPLES];
 };
 
 // These take no lock.

@@ -57,7 +57,7 @@ static void load(void) {
   strcpy(model->name, word_next());
   model->version = (uint64_t)(core_latest_version = number_next());
   long count = number_next(), gpus = number_next(), warmup = number_next();
-  bool fails = number_next();
+  const char *failing = word_next();
   strcpy(model->config, strtok(NULL, "\n"));
 
   Message *config;
@@ -66,7 +66,7 @@ static void load(void) {
     TRITONSERVER_MessageDelete(config);
   }
   TRITONSERVER_ErrorMessage(&(Error){"a backend's own, which it gets over"});
-  if (fails) {
+  if (!strcmp(failing, "setup")) {
     core_read_error(&(Error){"no such plan file"});
     return;
   }
@@ -81,10 +81,24 @@ static void load(void) {
     const char *name;
     TRITONBACKEND_ModelInstanceName(instance, &name);
     TRITONBACKEND_ModelInstanceSetState(instance, instance);
+    if (!strcmp(failing, "warmup")) core_read_error(&(Error){"out of memory"});  // in a response
     for (long run = 0; run < warmup; run++)  // in turns, as TensorRT takes them
       execute_one(&model->instances[turn++ % model->instance_count], core_new_request());
   }
   TRITONSERVER_ServerPollModelRepository(NULL);
+}
+
+// A config update adds an instance, which runs batches with no arrival, such as "1,1" and "3".
+static void grow(void) {
+  static Instance added;
+  added = (Instance){&copies[number_next()], "added", KIND_CPU, 0, NULL};
+  TRITONBACKEND_ModelInstanceSetState(&added, &added);
+  for (char *rows; (rows = word_next());) {
+    struct execution run = {&added, .started = now()};
+    do (run.requests[run.count++] = core_new_request())->shape[0] = strtol(rows, &rows, 10);
+    while (*rows++);
+    backend_named("onnxruntime")(&run);
+  }
 }
 
 static void unload(void) {
@@ -175,7 +189,8 @@ static void forbid_system_calls(void) {
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
   };
   struct sock_fprog program = {sizeof rules / sizeof *rules, rules};
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) ||
+      prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program))
     abort();
 }
 
@@ -208,6 +223,7 @@ static void obey(void) {
 #define ON(name) if (!strcmp(command, name))
     ON("ready") return;
     else ON("load") load();
+    else ON("grow") grow();
     else ON("unload") unload();
     else ON("start") start_jobs();
     else ON("join") join_jobs();
