@@ -38,6 +38,7 @@ def advise(monkeypatch, capsys):
     def run(*flags, models=(MODEL,)):
         snapshot = SimpleNamespace(models=models, sources=())
         monkeypatch.setattr(ExporterClient, "snapshot", lambda _: snapshot)
+        monkeypatch.setattr(ExporterClient, "get", lambda *_: b'{"models": []}')
         return main(["advise", *flags]), *capsys.readouterr()
 
     return run

@@ -18,7 +18,12 @@ from exporter.demo.triton import Triton
 
 pytestmark = pytest.mark.real
 
-RANKER = Model(behaviour=Behaviour(base_seconds=0.004, row_seconds=0.0005), instances=2)
+RANKER = Model(
+    behaviour=Behaviour(base_seconds=0.004, row_seconds=0.0005),
+    instances=2,
+    queue_delay_microseconds=None,
+    extra_config="dynamic_batching { default_queue_policy { max_queue_size: 1000 } }",
+)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +50,8 @@ def really_batched(triton, model, requests):
                 pool.submit(triton.infer, model.name, rows, width=width)
                 wait_until(lambda count=count: pending() == count, "the request to queue")
         finally:
-            triton.repository.behave(model.name, Behaviour())
+            # Long enough for Triton's batcher thread to run between one execution and the next.
+            triton.repository.behave(model.name, Behaviour(base_seconds=0.3))
     return [each.rows for each in triton.repository.record(model.name)[1:]]
 
 
@@ -94,5 +100,6 @@ def test_advice_starts_from_what_the_model_itself_recorded(triton, capsys):
     assert advice["measured"]["mean_batch_size"] == pytest.approx(
         fmean(each.rows for each in warm), abs=RANKER.max_batch_size / len(warm)
     )
+    assert any("queue timeout or size limit" in each for each in advice["warnings"])
     assert advice["candidates"][0] == advice["current"]
     assert advice["candidates"][1]["mean_batch_size"] > 20

@@ -104,5 +104,5 @@ async def test_hung_or_failing_tap_frees_the_route(monkeypatch):
 
 @pytest.mark.parametrize("body", [b"<html>", b'{"instances":[],"requests":[[0,1,2,0,1,4]]}'])
 def test_strange_reply_is_a_clear_error(body):
-    with pytest.raises(CommandError, match="cannot read the sidecar's recent requests"):
+    with pytest.raises(CommandError, match="cannot read the sidecar's reply"):
         parse_requests(body)

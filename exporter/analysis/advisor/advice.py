@@ -57,6 +57,8 @@ def advise(
     config: ModelConfig,
     delays_microseconds: Sequence[int] = (),
     latency_budget: float | None = None,
+    *,
+    queue_policy: bool = False,
 ) -> Advice:
     """With a budget for p99, it aims for the least busy time; without, the lowest mean latency."""
     current_delay = round(config.max_queue_delay_seconds * 1e6)
@@ -89,7 +91,7 @@ def advise(
         replay_error=error,
         candidates=tuple(predictions[delay] for delay in delays),
         recommendation=recommendation,
-        warnings=tuple(_warnings(workload, config, error)),
+        warnings=tuple(_warnings(workload, config, error, queue_policy)),
     )
 
 
@@ -164,7 +166,9 @@ def _change(best: Prediction, why: str) -> Recommendation:
     )
 
 
-def _warnings(workload: Workload, config: ModelConfig, error: ReplayError) -> Iterator[str]:
+def _warnings(
+    workload: Workload, config: ModelConfig, error: ReplayError, queue_policy: bool
+) -> Iterator[str]:
     if not workload.recorded:
         yield (
             "Arrivals are assumed to be Poisson, and requests all of about one size. Only the tap "
@@ -181,11 +185,16 @@ def _warnings(workload: Workload, config: ModelConfig, error: ReplayError) -> It
             "Batches were nearly all of one size, so cost is assumed to be proportional to rows "
             "and batching shows no gain. Run one pod with a longer delay, and ask again."
         )
+    if queue_policy:
+        yield (
+            "The model has a queue timeout or size limit. Triton then stops queueing batches ahead "
+            "of its instances, which the replay does not model, so real batches may be larger."
+        )
     if config.cached:
         yield "Cache hits never reach the batcher, so these figures are for misses."
     if not error.trusted:
         yield (
             "The replay is far from what was measured. Likely causes are a stall or reload "
-            "in this traffic (--last leaves out older requests), a change in its rate, a queue "
-            "policy, or other work on the device."
+            "in this traffic (--last leaves out older requests), a change in its rate, or other "
+            "work on the device."
         )

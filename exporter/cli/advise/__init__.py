@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from exporter.analysis.advisor.advice import advise
-from exporter.cli.advise.fetch import DeclinedError, choose_model, read_workload
+from exporter.cli.advise.fetch import DeclinedError, choose_model, has_queue_policy, read_workload
 from exporter.cli.advise.report import page, show
 from exporter.cli.client import ExporterClient, add_exporter_flags
 from exporter.errors import CommandError
@@ -59,7 +59,13 @@ def run(arguments: argparse.Namespace) -> int:
         if arguments.json:
             print(json.dumps({**identity, "declined": str(error), "candidates": []}, indent=2))
         raise
-    advice = advise(workload, config, arguments.delays, arguments.latency_budget)
+    advice = advise(
+        workload,
+        config,
+        arguments.delays,
+        arguments.latency_budget,
+        queue_policy=has_queue_policy(client, model.key),
+    )
     if arguments.json:
         print(json.dumps({**identity, **asdict(advice)}, indent=2))
     else:

@@ -1,6 +1,6 @@
 """Gets a model's workload from its sidecar, or says why it cannot be advised on."""
 
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlencode
 
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
@@ -20,6 +20,7 @@ MAX_RECORDS = 100_000
 
 _MOST_WITHOUT_ARRIVAL = 0.05
 _MOST_NAMES_SHOWN = 10
+_OTHER_RELEASE = "cannot read the sidecar's reply. Use the same release as the sidecar"
 
 _Microseconds = Annotated[int, Field(gt=-(2**62), lt=2**62)]
 _Count = Annotated[NonNegativeInt, Field(lt=2**64)]
@@ -34,6 +35,16 @@ class _Reply(BaseModel):
     requests: list[
         tuple[_Microseconds | None, _Microseconds, _Microseconds, _Count, _Count, _Count]
     ] = Field(max_length=MAX_RECORDS)
+
+
+class _LiveConfig(BaseModel):
+    name: str
+    version: str
+    config: dict[str, Any]
+
+
+class _LiveConfigs(BaseModel):
+    models: list[_LiveConfig]
 
 
 def parse_requests(body: bytes) -> list[RequestRecord]:
@@ -54,9 +65,7 @@ def parse_requests(body: bytes) -> list[RequestRecord]:
             if ended > started  # a backend can report times of zero, or out of order
         ]
     except (ValidationError, IndexError):
-        raise CommandError(
-            "cannot read the sidecar's recent requests. Use the same release as the sidecar"
-        ) from None
+        raise CommandError(_OTHER_RELEASE) from None
 
 
 def choose_model(snapshot: Snapshot, name: str | None, version: str | None) -> ModelReport:
@@ -90,6 +99,19 @@ def read_workload(
         return from_records(records, config), config
     _require_enough(model.requests or 0)
     return from_totals(_usable_window(model), config), config
+
+
+def has_queue_policy(client: ExporterClient, key: ModelKey) -> bool:
+    try:
+        live = _LiveConfigs.model_validate_json(client.get("/configs.json"))
+    except ValidationError:
+        raise CommandError(_OTHER_RELEASE) from None
+    return any(
+        each.config.get("dynamic_batching", {}).get("default_queue_policy", {}).keys()
+        & {"default_timeout_microseconds", "allow_timeout_override", "max_queue_size"}
+        for each in live.models
+        if (each.name, each.version) == (key.name, key.version)
+    )
 
 
 def _recorded(client: ExporterClient, key: ModelKey, last_seconds: float) -> list[RequestRecord]:
