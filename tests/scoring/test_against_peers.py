@@ -50,7 +50,8 @@ def test_quick_settings_work_on_small_fleets(peers, rate):
         ({"sizes": (16, 32), "rate": 5}, {}, PodState.HEALTHY),
         ({"sizes": (16, 32), "rate": 5}, {"sizes": (1,)}, PodState.UNSCORED),
         ({"sizes": (1,)}, {"sizes": (16, 32), "rate": 5}, PodState.HEALTHY),
-        ({**CROWDED, "rate": 90}, {**CROWDED, "rate": 30}, PodState.HEALTHY),
+        ({**CROWDED, "rate": 90}, {**CROWDED, "rate": 30}, PodState.UNSCORED),
+        ({**CROWDED, "rate": 100}, {**CROWDED, "rate": 85}, PodState.HEALTHY),
         ({**CROWDED, "rate": 90, "slowdown": 1.1}, {**CROWDED, "rate": 90}, PodState.HEALTHY),
         ({**CROWDED, "rate": 90}, {**CROWDED, "rate": 30, "contention": 0}, PodState.UNSCORED),
         ({**VARIABLE, "tap": True, "width": 3}, {**VARIABLE, "tap": True}, PodState.UNSCORED),
@@ -58,7 +59,12 @@ def test_quick_settings_work_on_small_fleets(peers, rate):
     ],
     ids=[
         *("a little slower", "faster", "three times the traffic", "larger batches"),
-        *("batches off the curve", "smaller batches", "busier under contention"),
+        *(
+            "batches off the curve",
+            "smaller batches",
+            "far busier under contention",
+            "busier under contention",
+        ),
         *("contention magnifies 1.1x", "contention that peers never meet"),
         *("longer inputs", "slightly longer inputs"),
     ],

@@ -112,9 +112,9 @@ def test_a_pod_still_speeding_up_after_its_grace_is_never_slow(settings, seconds
 
 def test_warming_has_a_limit():
     pod = Pod()
-    fleet = among(pod, settings=QUICK, rate=5)
+    fleet = among(pod, settings=QUICK)
     for second in range(1, 57):
-        cool(fleet, pod, 1000 * 0.9 ** (second - 1), 1000 * 0.9**second, 1)
+        cool(fleet, pod, 50 * 0.945 ** (second - 1), 50 * 0.945**second, 1)
         if second == 50:
             assert PodState.SLOW not in pod.states
     assert pod.state is PodState.SLOW

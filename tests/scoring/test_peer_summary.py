@@ -109,11 +109,18 @@ def honest_workloads():
     return [next(iter(pod.scorer.summary.models.values())) for pod in pods]
 
 
+def flagged(own, references, model):
+    try:
+        return Assessor(1.2).assess(own, references, model).score >= 1
+    except NoComparisonError:
+        return False
+
+
 @given(workloads, st.integers(2, 5), st.booleans())
 def test_a_lying_peer_cannot_flag_a_healthy_pod(lie, honest, variable_dims):
     own, *peers = honest_workloads()
     model = config(4, variable_dims=variable_dims)
-    assert Assessor(1.2).assess(own, [lie, *peers[:honest]], model).score < 1
+    assert not flagged(own, [lie, *peers[:honest]], model)
 
 
 @pytest.mark.parametrize("honest", [1, 2, 5])
@@ -121,7 +128,7 @@ def test_nor_by_claiming_the_same_work_in_no_time(honest):
     own, *peers = honest_workloads()
     instant = tuple(cost._replace(seconds=cost.seconds / 100) for cost in own.costs)
     lie = replace(own, costs=instant * 4, queue_seconds=0.0, p99_seconds=own.p50_seconds)
-    assert Assessor(1.2).assess(own, [lie, *peers[:honest]], config(4)).score < 1
+    assert not flagged(own, [lie, *peers[:honest]], config(4))
 
 
 @given(workloads, st.lists(workloads, min_size=1, max_size=4), st.booleans())
@@ -139,3 +146,13 @@ def test_no_valid_numbers_break_the_arithmetic(own, references, variable_dims):
 def test_names_stay_text_in_next_steps():
     symptom = Symptom(Slowdown("compute", "peers", 2, 2, 1), False, False, Vitals())
     assert "kubectl cordon {node}" in rank_causes(symptom, "{pod}", "{node}")[0].next_step
+
+
+@pytest.mark.parametrize("speed", [0.01, 100])
+def test_nor_hide_a_slow_pod_from_three_honest_ones(speed):
+    own, *peers = honest_workloads()
+
+    def taking(times):
+        return replace(own, costs=tuple(c._replace(seconds=c.seconds * times) for c in own.costs))
+
+    assert flagged(taking(3), [taking(speed), *peers[:3]], config(4))

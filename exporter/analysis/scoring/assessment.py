@@ -1,7 +1,9 @@
 """One window against one set of references: every stage, and the score that they add up to."""
 
+from collections import deque
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.compute import ComputeBaseline, ComputeComparison, NoComparisonError
@@ -12,6 +14,7 @@ from exporter.readings.config import ModelConfig
 from exporter.readings.peers import Workload
 
 _LIKE_INPUT_RATIO = 1.25
+_NOISE_SLICES = 12  # the spread of one sample of 16 is itself noisy
 # A curve gives only the shape of the cost, which holds still, and learning it is the dearest
 # step. It is kept for a while, except where the pod begins to look slow.
 _MAX_CURVE_USES = 8
@@ -50,6 +53,7 @@ class Assessor:
         self._slow_ratio = slow_ratio
         self._curve: CostCurve | None = None
         self._curve_uses = 0
+        self._noises: deque[float] = deque(maxlen=_NOISE_SLICES)
         self._baseline: ComputeBaseline | None = None
         self._made_from: tuple[list[Workload], list[float]] = [], []
 
@@ -68,7 +72,8 @@ class Assessor:
         alike = [references[index] for index in scales]
         try:
             baseline = self._baseline_of(alike, list(scales.values()))
-            compute = baseline.compare(own, config, self._slow_ratio)
+            self._noises.append(baseline.noise)
+            compute = baseline.compare(own, config, median_low(self._noises), self._slow_ratio)
         except NoComparisonError:
             self._curve = None
             raise

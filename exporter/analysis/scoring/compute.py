@@ -22,7 +22,12 @@ SPREAD_SIGMAS = 3.0
 # Contention magnifies small differences between GPUs. Without it, this much of the slow ratio
 # (on a log scale) must remain.
 _SOLO_SHARE = 0.9
+_DISCORD = 0.2  # a sigma past which even a doubled time could pass for normal
+_NOTABLE_DOUBT = 1.04
+_NEVER_NORMAL = 2.0
+_FAR_LOAD = 1.25
 _ENOUGH_KNOWN_EXECUTIONS = 50
+_MOSTLY = 0.9
 _NEARLY_IDLE_LOAD = 0.05
 _IDLE_CLOCK_SLOWDOWN = 1.7
 _CANNOT_CARRY = 0.1  # of their solo speed: all that the references would have left at this load
@@ -32,24 +37,30 @@ class NoComparisonError(Exception):
     """The references offer no comparable work. The message ends "its baseline ..."."""
 
 
-@dataclass(frozen=True, slots=True)
-class ComputeComparison:
-    observed_seconds: float
-    expected_seconds: float
-    score: float
-    solo_ratio: float  # the slowdown with contention taken out
-    least_solo_ratio: float  # the same, with every doubt in the pod's favour
-    noise: float  # one sigma of the references' solo speeds, on a log scale
-    doubtful: bool  # closer references might well give another score
-    reference_ratios: tuple[float | None, ...]
-
-
 class _Point(NamedTuple):
     load: float
     speed: float
 
     def solo(self, contention: float) -> float:
         return self.speed + contention * self.load
+
+
+@dataclass(frozen=True, slots=True)
+class ComputeComparison:
+    observed_seconds: float
+    expected_seconds: float
+    score: float
+    own: _Point
+    usual: _Point
+    contention: float
+    least_solo_ratio: float  # with every doubt in the pod's favour
+    noise: float  # one sigma of the references' solo speeds, on a log scale
+    doubtful: bool  # closer references might well give another score
+    reference_ratios: tuple[float | None, ...]
+
+    def solo_ratio(self, contention: float) -> float:
+        """The slowdown that is left once this much contention is taken out."""
+        return self.usual.solo(contention) / self.own.solo(contention)
 
 
 class ComputeBaseline:
@@ -70,7 +81,8 @@ class ComputeBaseline:
         self._contention, self._contention_error = _typical_contention(references)
         slowness = [-log(point.solo(self._contention)) for point in points]
         self._solo = exp(-faster_typical(slowness))
-        self._noise = sigma(slowness)
+        self._best_solo = exp(-min(slowness))
+        self.noise = sigma(slowness)
         self._usual_load = median([point.load for point in points])
         self._top_load = second_largest([point.load for point in points])
         self._usual_executions = median([each.executions for each in references])
@@ -80,7 +92,9 @@ class ComputeBaseline:
         known = self._curve.known_part(workload.costs)
         return _point(workload, input_scale / known.pace) if known.executions else None
 
-    def compare(self, own: Workload, config: ModelConfig, slow_ratio: float) -> ComputeComparison:
+    def compare(
+        self, own: Workload, config: ModelConfig, usual_noise: float, slow_ratio: float
+    ) -> ComputeComparison:
         point, size_doubt = self._locate_own(own, config)
         doubt = size_doubt * self._input_doubt * self._idle_doubt(point, config)
         cautious = _Point(point.load * doubt, point.speed * doubt)
@@ -88,17 +102,14 @@ class ComputeBaseline:
 
         # A window with fewer executions than the references' is noisier than theirs.
         scarcity = sqrt(max(self._usual_executions / own.executions, 1.0))
-        noise = min(self._noise * scarcity, self._noise + 0.5 / sqrt(own.executions))
+        noise = min(usual_noise * scarcity, usual_noise + 0.5 / sqrt(own.executions))
         score = self._score(cautious, cautious_solo, noise, slow_ratio)
-        score_as_seen = self._score(point, self._solo, noise, slow_ratio)
+        if score < 1 and self._score(point, self._solo, noise, slow_ratio) >= max(1.5 * score, 1):
+            raise NoComparisonError(self._unlike(point, size_doubt))
+        if score < 1:
+            self._check_it_can_clear(point, slow_ratio)
 
         expected_speed = self._expected_speed(point.load)
-        if score < 1 and (score_as_seen >= max(2 * score, 1) or not expected_speed):
-            raise NoComparisonError(
-                "runs no batches of this size"
-                if size_doubt > 1.05
-                else f"has no load like this ({point.load / self._usual_load:.2g}x the usual)"
-            )
         observed = capacity.execution_seconds(own)
         return ComputeComparison(
             observed_seconds=observed,
@@ -106,21 +117,46 @@ class ComputeBaseline:
             * point.speed
             / (expected_speed or _CANNOT_CARRY * self._solo),
             score=score,
-            solo_ratio=self._solo / point.solo(self._contention),
+            own=point,
+            usual=_Point(self._usual_load, self._solo - self._contention * self._usual_load),
+            contention=self._contention,
             least_solo_ratio=max(cautious_solo, 0.0) / cautious.solo(self._contention),
             noise=noise,
-            doubtful=doubt * self._solo > 1.04 * cautious_solo,
+            doubtful=doubt * self._solo > _NOTABLE_DOUBT * cautious_solo,
             reference_ratios=tuple([self._ratio(each) for each in self._points]),
         )
+
+    def _check_it_can_clear(self, point: _Point, slow_ratio: float) -> None:
+        """A low score means nothing where the references could excuse any time at all."""
+        if self.noise > _DISCORD and self._best_solo > slow_ratio * point.solo(self._contention):
+            raise NoComparisonError("is too scattered to tell")
+        at_top_load = self._solo - self._contention * self._top_load
+        far_beyond = point.load > _FAR_LOAD * self._top_load
+        expected_speed = self._expected_speed(point.load)
+        if not expected_speed or (far_beyond and at_top_load > slow_ratio * point.speed):
+            raise NoComparisonError(self._unlike(point, 1.0))
+        if expected_speed > max(_NEVER_NORMAL, slow_ratio) * point.speed:
+            raise NoComparisonError("is too near its limit at this load to tell")
+
+    def _unlike(self, point: _Point, size_doubt: float) -> str:
+        if size_doubt > _NOTABLE_DOUBT:
+            return "runs no batches of this size"
+        if self._input_doubt > _NOTABLE_DOUBT:
+            return "gets no inputs of this size"
+        return f"has no load like this ({point.load / self._usual_load:.2g}x the usual)"
 
     def _locate_own(self, own: Workload, config: ModelConfig) -> tuple[_Point, float]:
         """Also gives how many times dearer its batches might be than they were priced."""
         known = self._curve.known_part(own.costs)
-        enough = min(_ENOUGH_KNOWN_EXECUTIONS, own.executions / 2)
-        if known.executions >= max(enough, MIN_EXECUTIONS):
+        if known.seconds >= _MOSTLY * own.busy_seconds:
             return _point(own, 1 / known.pace), 1.0
         price = self._curve.extrapolate(own.costs)
         point = _point(own, price.likely / own.busy_seconds)
+        # The batches of known sizes speak for the rest, unless the rest were slower beyond doubt.
+        enough = max(min(_ENOUGH_KNOWN_EXECUTIONS, own.executions / 2), MIN_EXECUTIONS)
+        if known.executions >= enough:
+            fastest = price.at_most / own.busy_seconds
+            return point._replace(speed=min(1 / known.pace, fastest)), 1.0
         if self._others_cope(own, config):
             return point, 1.0
         return point, price.at_most / price.likely

@@ -111,13 +111,17 @@ class Judge:
     ) -> bool:
         if by_history and self._warming.young(now):
             compute = by_history.compute
-            if not compute.doubtful and compute.solo_ratio < _FASTER_THAN_HISTORY:
+            if (
+                not compute.doubtful
+                and compute.solo_ratio(compute.contention) < _FASTER_THAN_HISTORY
+            ):
                 self._history.forget()  # it was learnt while the model was still cold
                 self._faster_at = now
-        if by_peers:
-            compute = by_peers.compute
-            return self._warming.speeding_up(compute.solo_ratio, compute.noise, now)
-        return self._faster_at is not None and now - self._faster_at < self._settings.window
+        gains_on_itself = (
+            self._faster_at is not None and now - self._faster_at < self._settings.window
+        )
+        gains_on_peers = by_peers is not None and self._warming.speeding_up(by_peers.compute, now)
+        return gains_on_itself or gains_on_peers
 
     def _held_back(self, by_peers: Assessment | None, by_history: Assessment | None) -> str:
         deciding = by_peers or by_history

@@ -27,13 +27,10 @@ Peers = Sequence[tuple[PeerSummary, Workload]]
 
 
 class ModelScorer:
-    """`phase` staggers the slices of a pod's models, so that they are not all judged at once."""
-
-    def __init__(self, first: ModelActivity, settings: ScoringSettings, phase: int) -> None:
+    def __init__(self, first: ModelActivity, settings: ScoringSettings) -> None:
         self._settings = settings
         self._key = first.key
         self._load = first.load
-        self._ticks = phase
         self._intervals: list[ModelActivity] = []
         self._window = Window(settings)
         self._warming = Warming(settings)
@@ -59,7 +56,7 @@ class ModelScorer:
         return activity.load == self._load and (config is self.config or config == self.config)
 
     def observe(self, activity: ModelActivity, device_load: float, now: float) -> bool:
-        """Says whether a slice has ended, and so `judge` is due."""
+        """Says whether the model is past its grace, and so can be judged."""
         self._stall.observe(activity, self.config)
         if self._excuse:
             return False
@@ -70,18 +67,19 @@ class ModelScorer:
             return False
         if activity.seconds:
             self._intervals.append(activity)
-        self._ticks += 1
-        return self._ticks % self._settings.intervals_per_slice == 0
+        return True
 
     def judge(self, comparable: Sequence[PeerSummary], neighbours_busy: float, now: float) -> None:
-        """`neighbours_busy` is the busy time a second of the other models on its device."""
+        """Ends a slice. `neighbours_busy` is other models' busy time a second on its device."""
         intervals, self._intervals = self._intervals, []
         if intervals:
             self._window.add(intervals, now)
         if intervals and not self._window.filled:
             self._verdict = self._waiting_verdict(now)
             return
-        self.workload = own = self._window.workload(now, neighbours_busy, self.meter.contention)
+        alone = self.config.instance_count <= 1 and not self.on_gpu and not neighbours_busy
+        contention = 0.0 if alone else self.meter.contention
+        self.workload = own = self._window.workload(now, neighbours_busy, contention)
         self.peers = [
             (each, work) for each in comparable if (work := each.models.get(self.kind or ""))
         ]

@@ -42,7 +42,7 @@ class PodScorer:
         self._roster = Roster(settings)
         self._vitals = VitalsWindow(settings)
         self._healthy_vitals: Vitals | None = None
-        self._symptom: Symptom | None = None
+        self._causes: tuple[RankedCause, ...] = ()
         self._models: dict[ModelKey, ModelScorer] = {}
         self._up_at = 0.0
         self._ticks = 0
@@ -77,35 +77,38 @@ class PodScorer:
 
         self._roster.record(observation.peers, self._runs_a_model_of_ours)
         self._track(observation.models)
-        due = self._feed(observation.models, now)
+        scorable = self._feed(observation.models, now)
+        # Models take turns, so that a pod with hundreds does not judge them all in one interval.
+        turns = self._settings.intervals_per_slice
+        turn, self._ticks = self._ticks % turns, self._ticks + 1
+        if turn == 0:
+            self._describe_pod(observation)
+        due = [model for model in list(self._models.values())[turn::turns] if model in scorable]
         if due:
             self._judge(due, now)
-        slice_ended = self._ticks % self._settings.intervals_per_slice == 0
-        self._ticks += 1
-        if slice_ended:
-            self._describe_pod(observation)
+        if turn == 0:
             self._roster.rotate(now, self._peers_to_keep())
-        if due or slice_ended:
+        if due or turn == 0:
             self._publish(now)
-        return self._verdict()
+        return self._verdict(due)
 
     def _track(self, activities: Sequence[ModelActivity]) -> None:
         models = {}
-        for index, activity in enumerate(activities):
+        for activity in activities:
             model = self._models.get(activity.key)
             if model is None or not model.follows(activity):
-                model = ModelScorer(activity, self._settings, phase=index)
+                model = ModelScorer(activity, self._settings)
             models[activity.key] = model
         self._models = models
 
-    def _feed(self, activities: Sequence[ModelActivity], now: float) -> list[ModelScorer]:
-        """Gives each model its interval, and returns those whose slice has ended."""
+    def _feed(self, activities: Sequence[ModelActivity], now: float) -> set[ModelScorer]:
+        """Gives each model its interval, and returns those that can be judged."""
         fed = [(self._models[activity.key], activity) for activity in activities]
         loads = {True: 0.0, False: 0.0}  # on GPUs, and on the CPU
         for model, activity in fed:
             if activity.seconds and model.kind:
                 loads[model.on_gpu] += model.meter.prices.of(activity.costs) / activity.seconds
-        return [model for model, each in fed if model.observe(each, loads[model.on_gpu], now)]
+        return {model for model, each in fed if model.observe(each, loads[model.on_gpu], now)}
 
     def _judge(self, due: Sequence[ModelScorer], now: float) -> None:
         comparable = [each for each in self._roster.summaries(now) if self._is_alike(each)]
@@ -157,7 +160,7 @@ class PodScorer:
         workloads = {model.kind: model.workload for model in models if model.kind}
         self._summary = replace(self._summary, at=now, models=workloads)
 
-    def _verdict(self) -> Verdict:
+    def _verdict(self, judged: Sequence[ModelScorer]) -> Verdict:
         if not self._models:
             return Verdict(PodState.UNSCORED, "No model is loaded.")
         verdicts = {model: model.verdict for model in self._models.values()}
@@ -172,33 +175,35 @@ class PodScorer:
         scores = [each.score for each in verdicts.values() if each.score is not None]
         if worst.state is PodState.HEALTHY and max(scores) < 0.25:
             self._healthy_vitals = self._summary.vitals
+        # While the score falls or is unknown, the evidence from when it was high still stands.
+        if worst.state is PodState.SLOW and (model in judged or not self._causes):
+            self._causes = self._rank_causes(model) or self._causes
         return Verdict(
             state=worst.state,
             reason=f"{worst.key.name}: {worst.reason}",
             score=max(scores, default=None),
             models=tuple(verdicts.values()),
-            causes=self._causes(model) if worst.state is PodState.SLOW else (),
+            causes=self._causes if worst.state is PodState.SLOW else (),
             findings=tuple([finding for each in verdicts for finding in each.findings]),
         )
 
-    def _causes(self, model: ModelScorer) -> tuple[RankedCause, ...]:
+    def _rank_causes(self, model: ModelScorer) -> tuple[RankedCause, ...]:
         judgement, deciding = model.judgement, model.judgement.deciding
-        if deciding and judgement.baseline and model.workload and deciding.score >= 1:
-            copies = [each.copy_seconds for _, each in model.peers if each.copy_seconds]
-            self._symptom = Symptom(
-                slowdown=deciding.slowdown(deciding.stage, judgement.baseline),
-                mid_life=judgement.mid_life,
-                on_gpu=model.on_gpu,
-                inputs_unknown=deciding.inputs_unknown,
-                copy_seconds=model.workload.copy_seconds,
-                peer_copy_seconds=median(copies) if copies else None,
-                vitals=self._summary.vitals,
-                peer_vitals=[peer.vitals for peer, _ in model.peers],
-                earlier_vitals=self._healthy_vitals,
-            )
-        # While the score falls or is unknown, the evidence from when it was high still stands.
-        settings = self._settings
-        return rank_causes(self._symptom, settings.pod, settings.node) if self._symptom else ()
+        if not (deciding and judgement.baseline and model.workload and deciding.score >= 1):
+            return ()
+        copies = [each.copy_seconds for _, each in model.peers if each.copy_seconds]
+        symptom = Symptom(
+            slowdown=deciding.slowdown(deciding.stage, judgement.baseline),
+            mid_life=judgement.mid_life,
+            on_gpu=model.on_gpu,
+            inputs_unknown=deciding.inputs_unknown,
+            copy_seconds=model.workload.copy_seconds,
+            peer_copy_seconds=median(copies) if copies else None,
+            vitals=self._summary.vitals,
+            peer_vitals=[peer.vitals for peer, _ in model.peers],
+            earlier_vitals=self._healthy_vitals,
+        )
+        return rank_causes(symptom, self._settings.pod, self._settings.node)
 
 
 def _agree(theirs: object, ours: object) -> bool:

@@ -1,8 +1,9 @@
 """Statistics that stay right when a third of the peers are slow and one of them lies."""
 
 from collections.abc import Iterable
+from math import ceil
 
-_HALF_WIDTH = 1.2  # in sigmas: 1.35 in the limit, and less in a sample of 16
+_NARROWEST_THIRD = 0.7  # in sigmas, for a normal sample of 16
 
 
 def faster_typical(times: Iterable[float]) -> float:
@@ -16,12 +17,13 @@ def second_largest(values: Iterable[float]) -> float:
 
 
 def sigma(values: Iterable[float]) -> float:
-    """The standard deviation, from the narrowest range that holds more than half of the values."""
+    """The standard deviation, from the narrowest range that holds over a third of the values.
+
+    A median deviation would not do: where a third of a fleet is slow, half of a sample often is.
+    """
     ordered = sorted(values)
-    half = len(ordered) // 2
-    return (
-        min([high - low for low, high in zip(ordered, ordered[half:], strict=False)]) / _HALF_WIDTH
-    )
+    pairs = zip(ordered, ordered[ceil(len(ordered) / 3) :], strict=False)
+    return min([high - low for low, high in pairs], default=0.0) / _NARROWEST_THIRD
 
 
 def quorum(references: int) -> int:

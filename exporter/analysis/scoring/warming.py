@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from exporter.analysis.activity import ModelActivity
+from exporter.analysis.scoring.compute import ComputeComparison
 from exporter.analysis.scoring.inputs import ScoringSettings
 
 LIMIT_FACTOR = 10  # times the grace, or the window if that is longer
@@ -18,8 +19,8 @@ class Warming:
         self._settings = settings
         self._limit = LIMIT_FACTOR * max(settings.grace, settings.window)
         self._grace_ends_at: float | None = None
-        self._gained_at: float | None = None
-        self._ratios: deque[float] = deque(maxlen=_LONG_TREND)
+        self._gaining_until: float | None = None
+        self._trend: deque[ComputeComparison] = deque(maxlen=_LONG_TREND)
 
     @property
     def has_served(self) -> bool:
@@ -39,23 +40,27 @@ class Warming:
     def young(self, now: float) -> bool:
         return self._grace_ends_at is None or now < self._grace_ends_at + self._limit
 
-    def speeding_up(self, ratio: float, noise: float, now: float) -> bool:
-        """Takes each new slowdown against peers."""
+    def speeding_up(self, latest: ComputeComparison, now: float) -> bool:
+        """Takes each new comparison with peers."""
         if not self.young(now):
-            self._ratios.clear()
+            self._trend.clear()
             return False
-        self._ratios.append(ratio)
-        ratios, gain = list(self._ratios), min(max(noise, _LEAST_GAIN), _SURE_GAIN)
-        if self._falls(ratios, gain) or self._falls(ratios[-_SHORT_TREND:], gain):
-            self._gained_at = now
-        return self._gained_at is not None and now - self._gained_at < self._settings.window / 2
+        self._trend.append(latest)
+        # One figure for contention throughout, or its own drift would look like a trend.
+        ratios = [each.solo_ratio(latest.contention) for each in self._trend]
+        least = min(max(latest.noise, _LEAST_GAIN), _SURE_GAIN)
+        gain = max(self._gain(ratios, least), self._gain(ratios[-_SHORT_TREND:], least))
+        if gain >= 1:  # the clearer the gain, the longer it is trusted
+            until = now + min(gain / 2, 1.5) * self._settings.window
+            self._gaining_until = max(until, self._gaining_until or until)
+        return self._gaining_until is not None and now < self._gaining_until
 
-    def _falls(self, ratios: Sequence[float], least_gain: float) -> bool:
-        """Steadily, by more than noise, and fast enough to reach the usual speed in good time."""
+    def _gain(self, ratios: Sequence[float], least: float) -> float:
+        """1 or more is a steady fall, beyond noise, that will reach the usual in good time."""
         third = len(ratios) // 3
-        if not third:
-            return False
+        if not third or min(ratios) <= 0:
+            return 0.0
         early, middle, late = map(fmean, (ratios[:third], ratios[third:-third], ratios[-third:]))
         seconds = (len(ratios) - third) * self._settings.slice_seconds
-        needed = max(least_gain * late, (late - 1) * seconds / (self._limit / 2))
-        return early - late > needed and min(early - middle, middle - late) > needed / 5
+        needed = max(least * late, (late - 1) * seconds / (self._limit / 2))
+        return min(early - late, 5 * (early - middle), 5 * (middle - late)) / needed

@@ -1,0 +1,1 @@
+"""A simulated fleet with injected faults, judged by the production scorer."""
