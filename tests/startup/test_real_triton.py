@@ -45,6 +45,10 @@ def findings(sidecar, code):
     return [each for each in sidecar.status()["findings"] if each["code"] == code]
 
 
+def served(sidecar, model):
+    return sidecar.scrape().value("triton_model_requests_total", model=model)
+
+
 def serve(folder, release, stack):
     """One Triton, and a sidecar for each choice of sources."""
     log = folder / "file.log"
@@ -81,12 +85,15 @@ def serve(folder, release, stack):
     }
     triton.wait_until_listening()
     ready_at = time.monotonic()
+    sidecars["late"] = stack.enter_context(Sidecar(triton, [fast]))
 
     for sidecar in sidecars.values():
         scraped(sidecar, "triton_model_requests_total", model="cold")
     for _ in range(REQUESTS):
         triton.infer("cold")
         triton.infer("warmed")
+        # Without the tap, the first execution stands out only in an interval of its own.
+        wait_until(lambda: served(sidecars["late"], "cold"), "the first request to be counted")
     return SimpleNamespace(
         triton=triton,
         log=log,
@@ -158,6 +165,14 @@ def test_a_cold_first_execution_is_found_and_a_warmed_one_is_not(pods, release):
     [finding] = findings(sidecar, "cold_start")
     assert finding["model"] == "cold"
     assert "infer stage" in finding["message"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_without_the_tap_the_totals_show_the_cold_start(pods, release):
+    sidecar = pods[release].sidecars["late"]
+    wait_until(lambda: served(sidecar, "warmed") == REQUESTS, "all requests to be counted")
+
+    assert [each["model"] for each in findings(sidecar, "cold_start")] == ["cold"]
 
 
 @pytest.mark.parametrize("release", RELEASES)

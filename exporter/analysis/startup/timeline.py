@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from exporter.analysis.startup_report import ModelLoad, Phase
 from exporter.readings.identity import ModelKey
 from exporter.readings.startup import StartupEvent, Step
+from exporter.redaction import redact_text
 
 LOADER_THREADS = 4  # Triton's default
 _HANDOVER_SECONDS = 0.25  # a load that begins this soon after another's end had waited for it
@@ -183,7 +184,7 @@ class _LoadBuilder:
                 load.queued_at = event.at
             elif event.step in _OUTCOMES:
                 load.ended_at, load.outcome = event.at, _OUTCOMES[event.step]
-                load.failure = event.detail.strip().partition("\n")[0]
+                load.failure = redact_text(event.detail.strip().partition("\n")[0])
             elif len(loads) == 1:  # a line without a version cannot be placed among several
                 load.marks.append(event)
 
