@@ -1,4 +1,4 @@
-"""Takes what may be secret out of a model's config before it leaves the daemon."""
+"""Takes what may be secret out of configs and error texts, as they enter the daemon."""
 
 import re
 from typing import Any
@@ -7,39 +7,49 @@ from exporter.readings.config import ConfigMessage
 
 REDACTED = "<redacted>"
 
-# Maps whose keys and values are the user's to choose. Everything else is Triton's own schema.
-_FREE_FORM = frozenset({"parameters", "metric_tags"})
 _SECRET_NAME = re.compile(r"key|token|secret|passw|pwd|credential|auth|pin\b|otp|salt", re.I)
 # A secret can be any text, so only values that are plainly settings stay.
 _PLAIN_SETTING = re.compile(
     r"-?\d{1,12}(\.\d+)?|true|false|yes|no|on|off|auto|none|(fp|bf|int)\d\d?|", re.I | re.ASCII
 )
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]*@|(?<=\?)\S+")
+# Each keeps its first group and loses the rest. The bounds keep a long text from taking long.
+_SECRETS_IN_TEXT = tuple(
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(://)[^/\s]{1,1024}(?=@)",  # a URL's user and password
+        r"(\?)[\w.%-]{1,64}=\S+",  # a URL's query, where signatures go
+        r"\b(bearer |basic )[\w.~+/=-]{12,}",
+        r"((?:token|secret|passw(?:or)?d|pwd|credentials?|[_-]key|apikey)[\"']? ?[:=] ?)"
+        r"(?:\"[^\"]+\"|'[^']+'|\S+)",
+        r"\b(hf_|sk-|nvapi-|ghp_|AKIA|ASIA|AIza|eyJ)[\w.-]{16,}",  # issuers' own prefixes
+    )
+)
 
 
-def redacted_config(message: ConfigMessage) -> dict[str, Any]:
-    from google.protobuf.json_format import MessageToDict
-
-    config: dict[str, Any] = _redact(MessageToDict(message, preserving_proto_field_name=True))
-    return config
-
-
-def _redact(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_redact(item) for item in value]
-    if isinstance(value, dict):
-        return {
-            key: _redact_map(item) if key in _FREE_FORM else _redact(item)
-            for key, item in value.items()
-        }
-    return _URL_SECRETS.sub(REDACTED, value) if isinstance(value, str) else value
+def redact_text(text: str) -> str:
+    for pattern in _SECRETS_IN_TEXT:
+        text = pattern.sub(rf"\1{REDACTED}", text)
+    return text
 
 
-def _redact_map(entries: dict[str, Any]) -> dict[str, Any]:
-    def setting(name: str, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {field: setting(name, item) for field, item in value.items()}
-        plain = _PLAIN_SETTING.fullmatch(str(value)) and not _SECRET_NAME.search(name)
-        return value if plain else REDACTED
+def redact_config(config: ConfigMessage) -> None:
+    """Changes the maps whose values are the user's to choose. The rest is Triton's own schema."""
+    for name, parameter in config.parameters.items():
+        parameter.string_value = _setting(name, parameter.string_value)
+    accelerators = config.optimization.execution_accelerators
+    holders = (
+        *accelerators.gpu_execution_accelerator,
+        *accelerators.cpu_execution_accelerator,
+        *config.model_repository_agents.agents,
+    )
+    for entries in (config.metric_tags, *(holder.parameters for holder in holders)):
+        _redact_map(entries)
 
-    return {name: setting(name, value) for name, value in entries.items()}
+
+def _redact_map(entries: Any) -> None:
+    for name in list(entries):
+        entries[name] = _setting(name, entries[name])
+
+
+def _setting(name: str, value: str) -> str:
+    return value if _PLAIN_SETTING.fullmatch(value) and not _SECRET_NAME.search(name) else REDACTED

@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
             console.print(f"\nTry: triton-exporter doctor --exporter {slow}", soft_wrap=True)
             console.print("Verdicts take about 20 s. Ctrl-C stops everything.")
             _watch(fleet, console, time.monotonic() + seconds)
-    console.print("Stopped, and cleaned up.")
+    console.print("\nStopped, and cleaned up.")
     return 0
 
 

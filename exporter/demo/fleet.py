@@ -16,10 +16,9 @@ from exporter.demo.triton import Triton
 QUICK_FLAGS = ("--interval=1", "--window=10", "--grace=5", "--sustain=5")
 MAX_TRAFFIC_SECONDS = 24 * 3600
 
+WARMUP = tuple((rows, 1) for rows in (1, 2, 4, 8, 16, 32))
 COST = Behaviour(base_seconds=0.04, row_seconds=0.003)
-MODEL = Model(
-    "ranker", COST, instances=3, queue_delay_microseconds=5000, warmup=((1, 2), (8, 1), (32, 1))
-)
+MODEL = Model("ranker", COST, instances=3, queue_delay_microseconds=5000, warmup=WARMUP)
 
 
 @dataclass(frozen=True)

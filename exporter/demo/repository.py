@@ -55,6 +55,7 @@ class Model:
     versions: tuple[int, ...] = (1,)
     step: str = ""  # makes it an ensemble whose one step is the model of this name
     extra_config: str = ""
+    backend: str = "python"
 
     def config(self) -> str:
         tensor = f"data_type: TYPE_FP32 dims: {-1 if self.variable_width else WIDTH}"
@@ -78,7 +79,7 @@ class Model:
 
     def _backend_lines(self) -> list[str]:
         lines = [
-            'backend: "python"',
+            f'backend: "{self.backend}"',
             f"instance_group {{ kind: KIND_CPU count: {self.instances} }}",
         ]
         if self.queue_delay_microseconds is not None and self.max_batch_size:

@@ -20,6 +20,7 @@ class Arrival(NamedTuple):
     offset_seconds: float
     rows: int = 1
     width: int = WIDTH
+    model: str = ""  # where it is not the Traffic's own
 
 
 def poisson(
@@ -36,7 +37,8 @@ class Traffic:
     """Sends from a thread of its own: inside a `with` block, or to the end with `run`."""
 
     def __init__(self, triton: Triton, model: str, arrivals: Iterable[Arrival]) -> None:
-        self._url = f"{triton.http_url}/v2/models/{model}/infer"
+        self._models_url = f"{triton.http_url}/v2/models"
+        self._model = model
         self._arrivals = arrivals
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._send_all()), daemon=True)
@@ -85,8 +87,9 @@ class Traffic:
 
     async def _send(self, session: aiohttp.ClientSession, arrival: Arrival) -> None:
         body = inference_body(arrival.rows, arrival.width)
+        url = f"{self._models_url}/{arrival.model or self._model}/infer"
         try:
-            async with session.post(self._url, data=body, raise_for_status=True) as reply:
+            async with session.post(url, data=body, raise_for_status=True) as reply:
                 await reply.read()
         except (aiohttp.ClientError, TimeoutError):
             self.failed += 1

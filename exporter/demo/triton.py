@@ -3,6 +3,7 @@
 import json
 import secrets
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from exporter.demo.repository import WIDTH, Model, Repository
 from exporter.tap.install import install_tap
 
 
+@cache
 def inference_body(rows: int, width: int = WIDTH) -> bytes:
     """A request for a demo model. 0 rows is for a model that does not batch."""
     shape = [rows, width] if rows else [width]

@@ -18,7 +18,6 @@ from pydantic_core import to_json
 
 from exporter.analysis.snapshot import Snapshot
 from exporter.doctor.report import print_report
-from exporter.doctor.scrub import scrub_metrics, scrub_snapshot
 from exporter.errors import CommandError
 from exporter.text import printable
 
@@ -43,7 +42,7 @@ def write_bundle(snapshot: Snapshot, fetch: Fetch, output: IO[bytes]) -> list[st
         gzip.GzipFile(filename="", mode="wb", fileobj=output) as compressed,
         tarfile.open(fileobj=compressed, mode="w|") as archive,
     ):
-        for name, content in _members(scrub_snapshot(snapshot), fetch, missing):
+        for name, content in _members(snapshot, fetch, missing):
             member = tarfile.TarInfo(f"{folder}/{name}")
             member.size, member.mtime = len(content), int(snapshot.timestamp)
             archive.addfile(member, io.BytesIO(content))
@@ -74,7 +73,7 @@ def _members(snapshot: Snapshot, fetch: Fetch, missing: list[str]) -> Iterator[t
     yield "status.json", to_json(snapshot, indent=1, inf_nan_mode="null")
     fetched: dict[str, Callable[[], bytes]] = {
         "configs.json": lambda: fetch("/configs.json"),  # the sidecar has redacted it
-        "metrics.txt": lambda: scrub_metrics(fetch("/metrics")),
+        "metrics.txt": lambda: own_series(fetch("/metrics")),
     }
     for name, content in fetched.items():
         try:
@@ -87,3 +86,14 @@ def _members(snapshot: Snapshot, fetch: Fetch, missing: list[str]) -> Iterator[t
 def _folder_name(snapshot: Snapshot) -> str:
     pod = re.sub(r"[^A-Za-z0-9]+", "-", snapshot.pod)[:63].strip("-") or "pod"
     return f"{pod}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(snapshot.timestamp))}"
+
+
+def own_series(page: bytes) -> bytes:
+    """Drops what --passthrough adds: Triton copies a config's `metric_tags` into its labels."""
+    return b"".join(
+        line
+        for line in page.splitlines(keepends=True)
+        if line.removeprefix(b"# HELP ")
+        .removeprefix(b"# TYPE ")
+        .startswith((b"triton_", b"process_"))
+    )

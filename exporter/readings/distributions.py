@@ -1,8 +1,9 @@
 """Histograms and batch costs, and the bucket bounds that the tap and the daemon share."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import add, attrgetter, sub
 from typing import Self
 
 # Upper bounds, inclusive. A last bucket past the end holds the rest.
@@ -56,11 +57,11 @@ class Histogram:
         return sum(self.counts)
 
     def __add__(self, other: "Histogram") -> "Histogram":
-        counts = tuple(a + b for a, b in zip(self.counts, other.counts, strict=True))
+        counts = tuple(map(add, self.counts, other.counts))
         return Histogram(counts, self.total + other.total)
 
     def since(self, earlier: "Histogram") -> "Histogram":
-        counts = tuple(max(a - b, 0) for a, b in zip(self.counts, earlier.counts, strict=True))
+        counts = tuple([n if n > 0 else 0 for n in map(sub, self.counts, earlier.counts)])
         return Histogram(counts, max(self.total - earlier.total, 0.0))
 
     def quantile(self, bounds: Sequence[float], share: float) -> float | None:
@@ -105,7 +106,17 @@ class BatchCost:
 CostTable = Mapping[int, BatchCost]
 
 
-def add_costs(first: CostTable, second: CostTable) -> CostTable:
-    if not first:
-        return second
-    return {**first, **{b: first[b] + cost if b in first else cost for b, cost in second.items()}}
+def sum_costs(tables: Iterable[CostTable]) -> CostTable:
+    by_bucket: dict[int, list[BatchCost]] = {}
+    for table in tables:
+        for bucket, cost in table.items():
+            by_bucket.setdefault(bucket, []).append(cost)
+    return {
+        bucket: costs[0]
+        if len(costs) == 1
+        else BatchCost(*map(sum, zip(*map(_fields, costs), strict=True)))
+        for bucket, costs in by_bucket.items()
+    }
+
+
+_fields = attrgetter("executions", "rows", "seconds", "input_bytes")

@@ -63,7 +63,7 @@ class ModelStatistics:
     counters: RawCounters
     batches: Mapping[int, RawBatchCounters]  # by exact batch size
     config: ModelConfig | None = None
-    message: ConfigMessage | None = None
+    message: ConfigMessage | None = None  # redacted
 
 
 @dataclass(frozen=True, slots=True)

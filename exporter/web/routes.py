@@ -5,14 +5,15 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from aiohttp import web
+from google.protobuf.json_format import MessageToDict
 from pydantic_core import to_json
 
 from exporter.analysis.snapshot import Snapshot
 from exporter.readings.peers import PeerSummary, encode_summary
 from exporter.readings.triton import ApiReading
-from exporter.redaction import redacted_config
 from exporter.sources.peers import PEER_PATH
 from exporter.web.catalogue import METRICS
 from exporter.web.catalogue.metric import InstanceDetail, Scrape
@@ -105,10 +106,12 @@ class Routes:
     async def _configs(self, _: web.Request) -> web.Response:
         published = self._latest()
 
+        as_json = partial(MessageToDict, preserving_proto_field_name=True)
+
         def configs() -> bytes:
             loaded = published.api.models.items() if published.api else ()
             models = [
-                {"name": key.name, "version": key.version, "config": redacted_config(each.message)}
+                {"name": key.name, "version": key.version, "config": as_json(each.message)}
                 for key, each in loaded
                 if each.message is not None
             ]

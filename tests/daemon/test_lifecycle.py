@@ -132,6 +132,21 @@ def test_reloading_under_load_counts_nothing_twice(pod):
         assert exported(sidecar) == recorded(triton)
 
 
+def test_a_failed_reload_leaves_the_tap_trusted(tmp_path):
+    with Triton(tmp_path, [MODEL], tap=True) as triton, Sidecar(triton, FAST) as sidecar:
+        send(triton)
+        with pytest.raises(HTTPError):
+            triton.load(
+                replace(MODEL, behaviour=Behaviour(load_error="no weights at s3://a:hunter2@b"))
+            )
+        send(triton, seed=1)
+        wait_rounds(sidecar, 8)
+        assert exported(sidecar) == recorded(triton)
+        status = fetch(f"{sidecar.url}/status.json")
+        assert b"no weights" in status
+        assert b"hunter2" not in status
+
+
 def test_versions_failures_and_the_end_of_an_unloaded_models_series(tmp_path):
     model = Model("ranker", versions=(1, 2))
     with (

@@ -82,12 +82,14 @@ class Watcher:
         self.ledger = Ledger(window=60, retention=300)
         self.now = 0.0
 
-    def look(self, *, metrics=True, api=True, loaded=True, seconds=5, keys=(KEY,)):
+    def look(self, *, metrics=True, api=True, loaded=True, lingers=False, seconds=5, keys=(KEY,)):
         """One round. Leaves `report` and `activity` for the first model."""
         self.now += seconds
         server = self.server
         server_id = str(server.process) if self.local else None
-        on_page = ModelMetrics(dict(server.page) if loaded else {}, dict(server.failures), 0)
+        on_page = ModelMetrics(
+            dict(server.page) if loaded or lingers else {}, dict(server.failures), 0
+        )
         statistics = ModelStatistics(server.counters, dict(server.batches), server.config)
         page = MetricsReading(self.now, dict.fromkeys(keys, on_page), server_id=server_id)
         reply = ApiReading(self.now, "2.51.0", {KEY: statistics} if loaded else {}, server_id)

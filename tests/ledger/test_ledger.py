@@ -1,7 +1,7 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from exporter.analysis.ledger.instances import logged_instance, sole_instance
@@ -118,6 +118,15 @@ def test_failure_counters_that_outlive_an_unload_are_not_counted_again(server):
     assert watcher.look().report.failures == {"backend": 1}
 
 
+def test_series_that_linger_on_the_page_after_an_unload_are_not_counted_again(server):
+    server.serve(times=9)
+    watcher = Watcher(server).look().look(loaded=False, lingers=True)
+    assert watcher.look(api=False).totals == server.clients
+    server.reload()
+    server.serve(times=2)
+    assert watcher.look().totals == server.clients
+
+
 def test_series_go_after_an_unload_but_not_while_triton_is_silent(server):
     watcher = Watcher(server).look()
     assert watcher.look(metrics=False, api=False, seconds=9999).report.pending is None
@@ -155,10 +164,11 @@ ROUNDS = st.lists(
 )
 
 
-@given(ROUNDS, st.booleans())
-def test_totals_never_fall_and_never_pass_the_truth(rounds, local):
+@settings(max_examples=300)
+@given(ROUNDS, st.booleans(), st.booleans())
+def test_totals_never_fall_and_never_pass_the_truth(rounds, local, page_at_first):
     server = Server(replace(CONFIG, warmup=()))
-    watcher = Watcher(server, local=local).look()
+    watcher = Watcher(server, local=local).look(metrics=page_at_first)
     for event, sizes, metrics, api in rounds:
         before = watcher.totals
         getattr(server, event, int)()
@@ -180,10 +190,10 @@ def test_totals_are_exact_when_every_round_is_read(rounds):
         assert watcher.report.batch_sizes.total == server.clients["rows"]
 
 
-@given(ROUNDS)
-def test_outages_of_either_source_lose_nothing(rounds):
+@given(ROUNDS, st.booleans())
+def test_outages_of_either_source_lose_nothing(rounds, page_at_first):
     server = Server()
-    watcher = Watcher(server).look()
+    watcher = Watcher(server).look(metrics=page_at_first)
     for _, sizes, metrics, api in rounds:
         for rows in sizes:
             server.serve(rows)

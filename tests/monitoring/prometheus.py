@@ -1,7 +1,6 @@
 """A real Prometheus and promtool, from PATH or from Debian's package."""
 
 import json
-import shutil
 import subprocess
 import time
 from pathlib import Path
@@ -10,33 +9,13 @@ from urllib.parse import urlencode
 
 import yaml
 
-from exporter.demo.downloads import UnavailableError, cached
+from exporter.demo.downloads import debian_program
 from exporter.demo.process import LOOPBACK, Process, fetch, free_port, wait_until
 
 
-def _unpack_debian_package(folder):
-    if not shutil.which("apt-get"):
-        raise UnavailableError("put prometheus and promtool on PATH")
-    folder.mkdir()
-
-    def apt_get(*arguments):
-        return subprocess.run(["apt-get", *arguments], cwd=folder, capture_output=True, text=True)
-
-    if apt_get("download", "prometheus").returncode:
-        apt_get("update")
-        if (retry := apt_get("download", "prometheus")).returncode:
-            raise UnavailableError(f"apt-get cannot download prometheus: {retry.stderr[-400:]}")
-    # Newer Debian releases split promtool off; on older ones there is no such package.
-    apt_get("download", "promtool")
-    for package in folder.glob("*.deb"):
-        subprocess.run(["dpkg", "-x", package, folder], check=True)
-        package.unlink()
-
-
 def program(name):
-    return shutil.which(name) or str(
-        cached("prometheus", _unpack_debian_package) / "usr/bin" / name
-    )
+    # Newer Debian releases split promtool off; on older ones there is no such package.
+    return debian_program(name, "prometheus", "promtool")
 
 
 def promtool(*arguments, text=None):

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 
 from exporter.analysis.ledger.bridge import HistogramBridge
 from exporter.analysis.ledger.instances import InstanceLedger, logged_instance, sole_instance
@@ -16,7 +15,7 @@ from exporter.readings.distributions import (
     SIZE_BOUNDS,
     CostTable,
     Histogram,
-    add_costs,
+    sum_costs,
 )
 from exporter.readings.identity import InstanceKey
 from exporter.readings.tap import TapModel
@@ -72,7 +71,7 @@ class ModelBatches:
         elif fallbacks.sizes:  # Triton works, and the tap sees none of it
             self.tapped = False
         tapped = gain.instances if gain else {}
-        costs: CostTable = reduce(add_costs, (each.costs for each in tapped.values()), {})
+        costs = sum_costs(each.costs for each in tapped.values())
 
         counted = None if fallbacks.sizes is None else Histogram.of_sizes(fallbacks.sizes)
         tap_counts = self.tapped and not ensemble

@@ -16,7 +16,8 @@ UNKNOWN_REASON = "unknown"
 class TritonView:
     """What this round's new readings say of one model."""
 
-    metrics: ModelMetrics | None = None
+    loaded: bool | None = None  # None while Triton does not answer
+    metrics: ModelMetrics | None = None  # empty where the page lacks the model
     statistics: ModelStatistics | None = None
     metrics_down: bool = False
     statistics_down: bool = False
@@ -44,7 +45,7 @@ class ModelCounters:
         self._totals = Bridge(len(Increment().vector()))
         self._stages_seen: set[str] = set()
         self._leaning = False
-        self._in_step = False  # both sources were read in the last round that read either
+        self._page_behind = False  # the statistics have been read since it was
         self._reasons_have_gap = False
         self.ever_read = False
 
@@ -60,19 +61,15 @@ class ModelCounters:
         unsound = self.dropped_durations > 0
         return {stage: s for stage, s in totals if stage in self._stages_seen or not unsound}
 
-    def forget_load(self) -> None:
-        self.metrics.forget_load()
-        self.statistics.last = None
-
     def advance(self, view: TritonView) -> Counted | None:
         """The clients' traffic since the last round, or None where nothing new was read."""
-        backup, reasons = None, None
-        if view.metrics:
-            backup, reasons = self.metrics.advance(view.metrics, new_server=view.new_metrics_server)
+        if view.loaded is False:
+            self.statistics.last = None
+        backup, reasons = self._read_metrics(view)
         main = self._read_statistics(view, backup)
         self._count_failures(view, main, reasons)
-        if main or backup:
-            self._in_step = bool(main and backup)
+        if main or view.metrics:
+            self._page_behind = view.metrics is None
 
         if main:
             new_load = self.statistics.began_afresh
@@ -102,6 +99,15 @@ class ModelCounters:
             self._stages_seen.update(counted.clients.seconds)
         return counted
 
+    def _read_metrics(self, view: TritonView) -> tuple[Increment | None, dict[str, int] | None]:
+        """The page is followed even while the model is not ready: its series can outlast that."""
+        if view.metrics is None:
+            return None, None
+        gained, reasons = self.metrics.advance(view.metrics, new_server=view.new_metrics_server)
+        # After a gap it would only repeat what the statistics said, a restart included.
+        usable = view.loaded and view.metrics.counters and not self._page_behind
+        return gained if usable else None, reasons
+
     def _read_statistics(self, view: TritonView, gained: Increment | None) -> Increment | None:
         if view.statistics is None:
             return None
@@ -109,7 +115,7 @@ class ModelCounters:
         reloaded = (
             gained is not None
             and view.metrics_first
-            and self._in_step
+            and not self._leaning
             and self.statistics.hides_reload(view.statistics, self.metrics, gained)
         )
         return self.statistics.advance(

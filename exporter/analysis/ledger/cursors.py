@@ -36,7 +36,8 @@ class MetricsCursor:
             for gpu, counters in now.counters.items()
             if gpu in before.counters
         )
-        self.began_afresh = fell or not now.counters.keys() & before.counters.keys()
+        appeared = bool(now.counters) and not now.counters.keys() & before.counters.keys()
+        self.began_afresh = fell or appeared
         gains = [
             counters if fell else difference(counters, before.counters.get(gpu, _ZERO))
             for gpu, counters in now.counters.items()
@@ -47,9 +48,6 @@ class MetricsCursor:
             old = {}
         failures = {why: count - old.get(why, 0) for why, count in now.failures.items()}
         return increment(RawCounters(*map(sum, zip(*gains, strict=True)))), failures
-
-    def forget_load(self) -> None:
-        self._last = replace(self._last, counters={})
 
 
 class StatisticsCursor:

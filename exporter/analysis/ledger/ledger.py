@@ -14,10 +14,12 @@ from exporter.analysis.ledger.tap_cursor import TapCursor
 from exporter.analysis.snapshot import ModelReport
 from exporter.readings.identity import MAX_MODELS, ModelKey
 from exporter.readings.round import Round
-from exporter.readings.triton import ApiReading, MetricsReading
+from exporter.readings.triton import ApiReading, MetricsReading, ModelMetrics
 
 R = TypeVar("R", MetricsReading, ApiReading)
 V = TypeVar("V")
+
+_OFF_PAGE = ModelMetrics({})
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +107,8 @@ class Ledger:
             on_page = latest.metrics.models.get(key) if latest.metrics else None
             is_loaded = None if loaded is None else key in loaded
             triton = TritonView(
-                on_page if metrics and on_page and on_page.counters else None,
+                is_loaded,
+                (on_page or _OFF_PAGE) if metrics else None,
                 statistics.get(key),
                 metrics_down,
                 api_down or self._ambiguous(key),
@@ -115,7 +118,6 @@ class Ledger:
             )
             source = api if triton.statistics else metrics
             return ModelView(
-                is_loaded,
                 source.at if source else latest.now,
                 self._previous_round_at,
                 triton,

@@ -16,7 +16,6 @@ from exporter.readings.identity import ModelKey
 class ModelView:
     """What every source says of one model this round."""
 
-    loaded: bool | None  # None while Triton does not answer
     read_at: float  # when its counters were read
     watched_since: float | None  # the round before, or None in the daemon's first
     triton: TritonView
@@ -42,17 +41,16 @@ class ModelAccount:
         return now - self._needed_at > self._retention
 
     def advance(self, now: float, view: ModelView) -> tuple[ModelReport, ModelActivity | None]:
-        if view.loaded is False:
-            self.counters.forget_load()
+        loaded = view.triton.loaded
         # While Triton is silent nothing expires: it may only be frozen, and then its counters
         # would count again from zero.
-        if view.loaded is not False or view.tap.gain:
+        if loaded is not False or view.tap.gain:
             self._needed_at = now
 
-        counted = self.counters.advance(view.triton) if view.loaded else None
+        counted = self.counters.advance(view.triton)
         self._check_tap(view)
         tap_costs = self.batches.advance(now, view.tap, self._fallbacks(view, counted))
-        activity = self._activity(now, view, counted, tap_costs) if view.loaded else None
+        activity = self._activity(now, view, counted, tap_costs) if loaded else None
         report = self._report(now, view)
         return replace(report, recent=self._recent.advance(now, activity)), activity
 
@@ -130,7 +128,7 @@ class ModelAccount:
         counters, batches, config = self.counters, self.batches, self.counters.config
         report = ModelReport(
             self.key,
-            loaded=bool(view.loaded),
+            loaded=bool(view.triton.loaded),
             config=config,
             warmup_executions=(
                 max(counters.warmup_executions, batches.warmup_executions)
@@ -154,12 +152,11 @@ class ModelAccount:
             )
         if not batches.tapped:
             return report
-        report = replace(report, in_flight=view.tap.model.in_flight if view.tap.model else None)
-        if config and config.ensemble and not batches.request_seconds.count:
-            return report  # no backend reports an ensemble's own requests
+        ensemble = config is not None and config.ensemble
         return replace(
             report,
+            in_flight=view.tap.model.in_flight if view.tap.model else None,
             request_seconds=batches.request_seconds,
-            queue_seconds=batches.queue_seconds,
+            queue_seconds=None if ensemble else batches.queue_seconds,  # its steps do the queueing
             unmatched_requests=dict(batches.unmatched),
         )

@@ -8,7 +8,7 @@ from operator import add
 
 from exporter.analysis.activity import ModelActivity
 from exporter.analysis.snapshot import RecentTraffic
-from exporter.readings.distributions import LATENCY_BOUNDS, CostTable, add_costs
+from exporter.readings.distributions import LATENCY_BOUNDS, sum_costs
 
 _PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
 
@@ -60,7 +60,6 @@ def _summarise(activities: Sequence[ModelActivity]) -> RecentTraffic:
         for name, share in _PERCENTILES.items():
             if (seconds := latency.quantile(LATENCY_BOUNDS, share)) is not None:
                 percentiles[name] = seconds
-    no_costs: CostTable = {}
     return RecentTraffic(
         sum(activity.seconds for activity in activities),
         sum(activity.requests for activity in busy),
@@ -68,5 +67,5 @@ def _summarise(activities: Sequence[ModelActivity]) -> RecentTraffic:
         sum(activity.executions for activity in busy),
         mean_stage_seconds(busy),
         percentiles,
-        reduce(add_costs, (activity.costs for activity in busy), no_costs),
+        sum_costs(activity.costs for activity in busy),
     )

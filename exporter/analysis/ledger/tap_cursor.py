@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from exporter.readings.distributions import BatchCost, CostTable, Histogram, add_costs
+from exporter.readings.distributions import BatchCost, CostTable, Histogram, sum_costs
 from exporter.readings.identity import InstanceKey, ModelKey
 from exporter.readings.tap import TapInstance, TapModel, TapProcess, TapReading
 
@@ -17,7 +17,7 @@ class InstanceGain:
 
     def __add__(self, other: "InstanceGain") -> "InstanceGain":
         return InstanceGain(
-            add_costs(self.costs, other.costs),
+            sum_costs((self.costs, other.costs)),
             self.requests + other.requests,
             self.seconds + other.seconds,
             self.warmup_executions + other.warmup_executions,
@@ -61,7 +61,7 @@ class TapCursor:
             self.untracked_executions += process.untracked_executions - before.untracked_executions
             self.untracked_arrivals += process.untracked_arrivals - before.untracked_arrivals
             for key, model in process.models.items():
-                if model != (old := before.models.get(key)):
+                if model is not (old := before.models.get(key)) and model != old:
                     gain = _model_gain(model, old)
                     gains[key] = gains[key] + gain if key in gains else gain
         self._remember(self._seen, reading)

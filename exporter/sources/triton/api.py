@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from exporter.readings.config import ModelConfig
 from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
 from exporter.readings.triton import ApiReading, ModelStatistics, RawBatchCounters, RawCounters
+from exporter.redaction import redact_config
 from exporter.sources.base import SourceError
 from exporter.sources.triton.server_id import RESTARTED, server_id
 from exporter.sources.triton.transports import CallError, Transport
@@ -144,8 +145,9 @@ class ApiSource:
             statistics = models[key]
             with suppress(CallError):  # restricted, or just unloaded: the statistics still count
                 message = await _within(DETAIL_DEADLINE_SECONDS, transport.config(key))
-                if message != statistics.message:
-                    config = ModelConfig.from_message(message)
+                config = ModelConfig.from_message(message)
+                if config != statistics.config:
+                    redact_config(message)
                     statistics = replace(statistics, config=config, message=message)
             self._known[key] = _Known(statistics, time.monotonic())
 

@@ -6,6 +6,8 @@ from types import SimpleNamespace
 from typing import Any, Protocol
 from urllib.parse import quote
 
+from google.protobuf import json_format
+
 from exporter.readings.config import ConfigMessage
 from exporter.readings.identity import ModelKey
 from exporter.settings import Address
@@ -128,8 +130,6 @@ class HttpTransport:
         return await self._objects("/v2/models/stats", MAX_STATISTICS_BYTES)
 
     async def config(self, model: ModelKey) -> ConfigMessage:
-        from google.protobuf import json_format
-
         path = f"/v2/models/{quote(model.name, '')}/versions/{quote(model.version, '')}/config"
         text = await self._text(path, MAX_CONFIG_BYTES)
         try:

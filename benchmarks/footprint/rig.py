@@ -1,0 +1,111 @@
+"""A real Triton with many empty models, and the peers and GPU that its sidecar reads."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+from exporter.demo.downloads import debian_program
+from exporter.demo.process import LOOPBACK, Process, fetch, free_port
+from exporter.demo.repository import Model
+from exporter.demo.sidecar import Sidecar
+from exporter.demo.triton import Triton
+from tests.gpu.stand_in import NvmlStandIn
+
+BACKEND = "empty"
+
+
+def empty_model(name: str, instances: int, max_batch_size: int = 32) -> Model:
+    return Model(name, instances=instances, max_batch_size=max_batch_size, backend=BACKEND)
+
+
+def triton_with(folder: Path, models: Sequence[Model]) -> Triton:
+    library = folder / "backends" / BACKEND / f"libtriton_{BACKEND}.so"
+    library.parent.mkdir(parents=True)
+    source = Path(__file__).with_name("empty_backend.c")
+    subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", library], check=True)
+    return Triton(folder, models, tap=True, flags=[f"--backend-directory={folder / 'backends'}"])
+
+
+def node_exporter(folder: Path) -> Process:
+    port = free_port()
+    program = debian_program("prometheus-node-exporter")
+    return Process(
+        [program, f"--web.listen-address={LOOPBACK}:{port}"], {}, folder / "node.log", port
+    )
+
+
+class MirrorPeers:
+    """Peers that answer with the sidecar's own summary under other names, so all are comparable.
+
+    Raising `generation` replaces every one of them with a new pod.
+    """
+
+    def __init__(self, count: int, sidecar_port: int) -> None:
+        self.generation = 0
+        self.ports = [free_port() for _ in range(count)]
+        self._url = f"http://{LOOPBACK}:{sidecar_port}/peer/v1"
+
+    def body(self, port: int) -> bytes:
+        name = f"peer-{port}-{self.generation}"
+        summary = json.loads(fetch(self._url))  # which also loads it as real peers would
+        return json.dumps({**summary, "sidecar_id": name, "pod": name, "node": name}).encode()
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        peers = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+
+            def do_GET(self) -> None:
+                try:
+                    body = peers.body(self.connection.getsockname()[1])
+                    self.wfile.write(
+                        b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+                    )
+                except OSError:
+                    self.close_connection = True
+
+        with ExitStack() as stack:
+            for port in self.ports:
+                server = stack.enter_context(ThreadingHTTPServer((LOOPBACK, port), Handler))
+                threading.Thread(target=server.serve_forever, args=(0.2,), daemon=True).start()
+                stack.callback(server.shutdown)
+            yield
+
+
+@contextmanager
+def sidecar_with_peers(
+    triton: Triton, peer_count: int, flags: Sequence[str] = ()
+) -> Iterator[tuple[Sidecar, MirrorPeers, float]]:
+    """Also gives the seconds from launch until it listened."""
+    port = free_port()
+    peers = MirrorPeers(peer_count, port)
+    addresses = [f"--peer={LOOPBACK}:{each}" for each in peers.ports]
+    gpu = NvmlStandIn(triton.folder / "nvml")
+    sidecar = Sidecar(triton, [*addresses, *flags], port=port, environment=gpu.environment)
+    with peers.serving():
+        launched = time.monotonic()
+        with sidecar:
+            yield sidecar, peers, time.monotonic() - launched
+
+
+def resident_mib(process: Process, field: str = "VmRSS") -> float:
+    lines = Path(f"/proc/{process.child.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def cpu_seconds(process: Process) -> float:
+    fields = Path(f"/proc/{process.child.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr)

@@ -1,0 +1,66 @@
+"""One reviewed page, and the rules that hold for every metric."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from exporter.demo.sidecar import Page
+from exporter.web.catalogue import METRICS
+from exporter.web.catalogue.metric import Scrape
+from exporter.web.exposition import render
+from scripts.reference import current_pages
+from tests.page.snapshots import bare, slow_pod
+
+GOLDEN = Path(__file__).with_name("slow_pod.prom")
+
+
+def page(snapshot, detail="auto"):
+    return Page(render(METRICS, Scrape(snapshot, detail)).decode())
+
+
+def test_a_slow_pods_page_is_the_reviewed_one():
+    """UPDATE_GOLDEN=1 rewrites the file. Dashboards rely on it: add, but do not rename."""
+    snapshot = slow_pod(instances=1)
+    totals = {"requests": 120, "rows": 400, "executions": 100, "failures": {"rejected": 2}}
+    model = replace(snapshot.models[0], stage_seconds={"queue": 0.5, "infer": 1.5}, **totals)
+    text = page(replace(snapshot, models=(model,), timestamp=0, exporter_version="0")).text
+    if os.environ.get("UPDATE_GOLDEN"):
+        GOLDEN.write_text(text)
+    assert text == GOLDEN.read_text()
+
+
+def test_any_name_comes_back_as_it_went_in():
+    name = 'a"b\\c\nd{e="f"} 1 é'
+    (sample,) = page(slow_pod(name)).select("triton_model_max_batch_size")
+    assert sample.labels == {"model": name, "version": "1"}
+
+
+@pytest.mark.parametrize(
+    ("instances", "detail", "has_buckets"),
+    [(8, "auto", True), (9, "auto", False), (9, "all", True), (1, "none", False)],
+)
+def test_many_instances_get_only_sums_and_counts(instances, detail, has_buckets):
+    scraped = page(slow_pod(instances=instances), detail)
+    assert len(scraped.select("triton_instance_batch_size_count")) == instances
+    assert (len(scraped.select("triton_instance_batch_size_bucket")) > instances) == has_buckets
+
+
+def test_a_sidecar_that_knows_nothing_invents_nothing():
+    names = {sample.name for sample in page(bare()).samples}
+    assert not [name for name in names if "model" in name or "gpu" in name or "score" in name]
+    assert {"triton_up", "triton_pod_state"} <= names
+
+
+def test_the_catalogue_leaves_prometheus_its_labels():
+    assert len({metric.name for metric in METRICS}) == len(METRICS)
+    for metric in METRICS:
+        assert not {"instance", "job", "pod", "namespace", "container"} & set(metric.labels)
+        assert metric.name.endswith("_total") == (metric.kind == "counter")
+        assert not {"\\", "\n"} & set(metric.help)
+
+
+def test_the_reference_is_current():
+    stale = [path.name for path, text in current_pages().items() if path.read_text() != text]
+    assert not stale, "run `make generate`"
