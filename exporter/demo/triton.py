@@ -69,6 +69,8 @@ class Triton(Endpoints, Process):
             f"--http-port={self.http_port}",
             f"--grpc-port={self.grpc_port}",
             f"--metrics-port={self.metrics_port}",
+            # 2.33's Python backend can abort when it starts several models at once.
+            *([] if release == LATEST else ["--model-load-thread-count=1"]),
             *flags,
         ]
         variables = {**installation.environment, "DEMO_STATE_DIR": str(self.repository.state)}

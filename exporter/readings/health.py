@@ -19,3 +19,4 @@ class SourceHealth:
     read_seconds: float | None = None
     failures: int = 0
     timed_out: bool = False
+    asked_at: float | None = None  # when the read that failed began

@@ -34,6 +34,3 @@ class Round:
     def health_of(self, source: str) -> SourceHealth:
         unused = SourceHealth(source, SourceState.OFF)
         return next((each for each in self.health if each.name == source), unused)
-
-    def is_down(self, source: str) -> bool:
-        return self.health_of(source).state is SourceState.DOWN

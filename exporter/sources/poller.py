@@ -52,19 +52,19 @@ class Poller(Generic[T]):
             async with asyncio.timeout(self._deadline):
                 self.reading = await self._source.read()
         except SourceError as error:
-            self._fail(error, time.monotonic() - began)
+            self._fail(error, began)
         except TimeoutError:
             late = SourceError(
                 f"no answer in {self._deadline:g} s",
                 "What it reads is frozen or starved of CPU. It is tried again by itself.",
             )
-            self._fail(late, self._deadline, timed_out=True)
+            self._fail(late, began, timed_out=True)
         except Exception as error:
             _log.exception("a source failed", extra={"fields": {"source": self.health.name}})
             bug = SourceError(
                 f"unexpected {type(error).__name__}", "Report this bug, with the exporter's log."
             )
-            self._fail(bug, time.monotonic() - began)
+            self._fail(bug, began)
         else:
             self._succeed(time.monotonic() - began)
 
@@ -75,7 +75,7 @@ class Poller(Generic[T]):
             _log.info("source up", extra={"fields": {"source": name}})
         self._recovery_is_news = False
 
-    def _fail(self, error: SourceError, seconds: float | None, *, timed_out: bool = False) -> None:
+    def _fail(self, error: SourceError, began: float | None, *, timed_out: bool = False) -> None:
         off = isinstance(error, SourceOffError)
         self.reading = None
         self.health = SourceHealth(
@@ -83,9 +83,10 @@ class Poller(Generic[T]):
             SourceState.OFF if off else SourceState.DOWN,
             error.problem,
             error.fix,
-            seconds,
+            None if began is None else time.monotonic() - began,
             self.health.failures + (not off),
             timed_out,
+            began,
         )
         if self._is_news(error.problem):
             self._recovery_is_news = True

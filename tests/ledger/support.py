@@ -82,7 +82,17 @@ class Watcher:
         self.ledger = Ledger(window=60, retention=300)
         self.now = 0.0
 
-    def look(self, *, metrics=True, api=True, loaded=True, lingers=False, seconds=5, keys=(KEY,)):
+    def look(
+        self,
+        *,
+        metrics=True,
+        api=True,
+        loaded=True,
+        lingers=False,
+        api_age=0,
+        seconds=5,
+        keys=(KEY,),
+    ):
         """One round. Leaves `report` and `activity` for the first model."""
         self.now += seconds
         server = self.server
@@ -93,7 +103,9 @@ class Watcher:
         statistics = ModelStatistics(server.counters, dict(server.batches), server.config)
         page = MetricsReading(self.now, dict.fromkeys(keys, on_page), server_id=server_id)
         reply = ApiReading(self.now, "2.51.0", {KEY: statistics} if loaded else {}, server_id)
-        health = SourceHealth("triton_api", SourceState.UP if api else SourceState.DOWN)
+        health = SourceHealth("triton_api", SourceState.UP)
+        if not api:
+            health = SourceHealth("triton_api", SourceState.DOWN, asked_at=self.now - api_age)
         latest = Round(self.now, metrics=page, api=reply, health=(health,))
         self.balance = self.ledger.advance(
             replace(latest, metrics=page if metrics else None, api=reply if api else None)

@@ -127,6 +127,12 @@ def test_series_that_linger_on_the_page_after_an_unload_are_not_counted_again(se
     assert watcher.look().totals == server.clients
 
 
+def test_a_page_that_answers_a_round_before_the_api_does_not_make_warm_up_count(server):
+    watcher = Watcher(server).look(metrics=False, api=False).look(api=False, api_age=5)
+    server.serve(times=2)
+    assert watcher.look().totals == server.clients
+
+
 def test_series_go_after_an_unload_but_not_while_triton_is_silent(server):
     watcher = Watcher(server).look()
     assert watcher.look(metrics=False, api=False, seconds=9999).report.pending is None

@@ -71,17 +71,17 @@ class ModelCounters:
         if main or view.metrics:
             self._page_behind = view.metrics is None
 
+        new_load = self.statistics.began_afresh if main else self.metrics.began_afresh
+        if backup and (new_load or self.metrics.began_afresh):
+            backup = self._clients_of(backup)
         if main:
-            new_load = self.statistics.began_afresh
             counted = Counted(main, new_load, from_statistics=True, repeats=self._leaning)
             # The page saw what the old copy did between the last poll and its end.
             recover = new_load and self.ever_read and view.metrics_first
-            backup = self._clients_of(backup) if backup and new_load else backup
         elif backup and view.statistics_down:
-            new_load, recover = self.metrics.began_afresh, True
-            backup = self._clients_of(backup) if new_load else backup
             failures = sum(reasons.values()) if reasons else 0
             counted = Counted(replace(backup, failures=failures), new_load, from_statistics=False)
+            recover = True
             if new_load:
                 self.statistics.last = None
         else:

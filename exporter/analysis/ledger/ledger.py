@@ -56,6 +56,7 @@ class Ledger:
         self._tap = TapCursor()
         self._namespaced: dict[ModelKey, list[ModelKey]] = {}
         self._previous_round_at: float | None = None
+        self._page_up_since: float | None = None
         self._dropped_models = 0
 
     @property
@@ -101,7 +102,7 @@ class Ledger:
         self._open_accounts({*(loaded or ()), *gains}, latest.now)
         versions = Counter(key.name for key in loaded or self.accounts)
         logged = latest.log.executions if latest.log else {}
-        metrics_down, api_down = latest.metrics is None, latest.is_down("triton_api")
+        metrics_down, api_down = latest.metrics is None, self._api_is_down(latest)
 
         def view(key: ModelKey) -> ModelView:
             on_page = latest.metrics.models.get(key) if latest.metrics else None
@@ -129,6 +130,16 @@ class Ledger:
             )
 
         return {key: view(key) for key in sorted(self.accounts)}
+
+    def _api_is_down(self, latest: Round) -> bool:
+        """A failure from before the page came up only means that Triton was still starting."""
+        if latest.metrics is None:
+            self._page_up_since = None
+            return False
+        if self._page_up_since is None:
+            self._page_up_since = latest.metrics.at
+        asked_at = latest.health_of("triton_api").asked_at
+        return asked_at is not None and asked_at >= self._page_up_since
 
     def _loaded(self, latest: Round) -> set[ModelKey] | None:
         """The API lists the ready models. The page also has those that are still loading."""

@@ -9,7 +9,7 @@ from exporter.analysis.startup.cold import EarlyExecutions, assess
 from exporter.analysis.startup.findings import cold_start
 from exporter.analysis.startup.first_interval import FirstInterval
 from exporter.analysis.startup_report import ColdInstance
-from exporter.readings.distributions import BatchCost
+from exporter.readings.distributions import sum_costs
 from exporter.readings.identity import ModelKey
 from exporter.readings.tap import TapInstance, TapModel, TapProcess
 
@@ -52,9 +52,10 @@ class ColdWatch:
 
 
 def _evidence(instance: TapInstance) -> Hashable:
-    counted = sum(min(cost.executions, _COUNTED_AT_SIZE) for cost in instance.costs.values())
+    """Changes with each early execution, and then only when the executions have doubled."""
+    counted = sum([min(cost.executions, _COUNTED_AT_SIZE) for cost in instance.costs.values()])
     first = instance.first_executions
-    return first[:1], len(first), len(instance.first_at_size), counted
+    return first[:1], len(first), len(instance.first_at_size), counted.bit_length()
 
 
 def _judge(watched: _Watched, activity: ModelActivity, model: TapModel) -> None:
@@ -67,11 +68,8 @@ def _judge(watched: _Watched, activity: ModelActivity, model: TapModel) -> None:
         for key, instance in model.instances.items()
         if instance.first_executions
     }
-    costs: dict[int, BatchCost] = {}
-    if model.loads <= 1:  # or else they hold the cold executions of earlier loads too
-        for instance in model.instances.values():
-            for bucket, cost in instance.costs.items():
-                costs[bucket] = costs.get(bucket, BatchCost()) + cost
+    # After a reload the costs hold the cold executions of earlier loads too.
+    costs = sum_costs(each.costs for each in model.instances.values() if model.loads <= 1)
     verdicts = assess(early, costs)
     watched.instances = tuple(
         ColdInstance(
