@@ -1,6 +1,7 @@
 """What the long-running commands share: JSON logs, and a prompt exit on a signal."""
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -12,6 +13,7 @@ from datetime import UTC, datetime
 from typing import NoReturn
 
 STOP_DEADLINE_SECONDS = 1.0
+COLLECT_AFTER_OBJECTS = 10_000
 REPEAT_SECONDS = 3600
 MAX_REMEMBERED_ERRORS = 256
 
@@ -57,6 +59,10 @@ def serve_until_signalled(main: Coroutine[None, None, None], log_level: str) -> 
     handler.addFilter(RepeatedTracebacks())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.getLogger("exporter").setLevel(log_level.upper())
+
+    # Rounds make many short-lived objects and few cycles, so collect seldom, and never the imports.
+    gc.freeze()
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
 
     async def supervise() -> None:
         task = asyncio.create_task(main)

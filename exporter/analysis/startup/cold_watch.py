@@ -52,10 +52,10 @@ class ColdWatch:
 
 
 def _evidence(instance: TapInstance) -> Hashable:
-    """Changes with each early execution, and then only when the executions have doubled."""
-    counted = sum([min(cost.executions, _COUNTED_AT_SIZE) for cost in instance.costs.values()])
+    """Changes with each early execution, and then only when a size's executions have doubled."""
+    counts = (min(cost.executions, _COUNTED_AT_SIZE) for cost in instance.costs.values())
     first = instance.first_executions
-    return first[:1], len(first), len(instance.first_at_size), counted.bit_length()
+    return first[:1], len(first), len(instance.first_at_size), sum(map(int.bit_length, counts))
 
 
 def _judge(watched: _Watched, activity: ModelActivity, model: TapModel) -> None:
