@@ -1,8 +1,10 @@
 """python -m benchmarks.footprint [CASE]..."""
 
 import argparse
+import compileall
 import os
 
+import exporter
 from benchmarks.footprint import churn, steady
 
 
@@ -18,6 +20,7 @@ def main() -> None:
     if unknown := set(cases) - set(names):
         parser.error(f"no such case: {', '.join(sorted(unknown))}")
 
+    compileall.compile_dir(exporter.__path__[0], quiet=1)  # as an installed package is
     if chosen := [steady.CASES[name] for name in cases if name != "churn"]:
         print(steady.HEADER)
     for case in chosen:

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -64,14 +64,14 @@ class MirrorPeers:
         class Handler(BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
 
+            def handle(self) -> None:
+                with suppress(OSError):  # the sidecar is not up yet, or has gone
+                    super().handle()
+
             def do_GET(self) -> None:
-                try:
-                    body = peers.body(self.connection.getsockname()[1])
-                    self.wfile.write(
-                        b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
-                    )
-                except OSError:
-                    self.close_connection = True
+                body = peers.body(self.connection.getsockname()[1])
+                head = f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\n\r\n"
+                self.wfile.write(head.encode() + body)
 
         with ExitStack() as stack:
             for port in self.ports:

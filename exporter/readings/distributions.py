@@ -1,10 +1,11 @@
 """Histograms and batch costs, and the bucket bounds that the tap and the daemon share."""
 
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from operator import add, attrgetter, sub
-from typing import Self
+from operator import add, sub
+from typing import NamedTuple, Self
 
 # Upper bounds, inclusive. A last bucket past the end holds the rest.
 SIZE_BOUNDS = (
@@ -76,30 +77,22 @@ class Histogram:
         return lower if self.count else None
 
 
-@dataclass(frozen=True, slots=True)
-class BatchCost:
-    """Executions of about one size, and what they took from start to end."""
+class BatchCost(NamedTuple):
+    """Executions of about one size, and what they took from start to end.
+
+    Each round makes thousands, and a tuple is built and compared several times faster.
+    """
 
     executions: int = 0
     rows: int = 0
     seconds: float = 0.0
     input_bytes: int = 0  # 0 where unknown: only the tap sees it
 
-    def __add__(self, other: "BatchCost") -> "BatchCost":
-        return BatchCost(
-            self.executions + other.executions,
-            self.rows + other.rows,
-            self.seconds + other.seconds,
-            self.input_bytes + other.input_bytes,
-        )
+    def __add__(self, other: "BatchCost") -> "BatchCost":  # type: ignore[override]
+        return BatchCost._make(map(add, self, other))
 
     def since(self, earlier: "BatchCost") -> "BatchCost":
-        return BatchCost(
-            max(self.executions - earlier.executions, 0),
-            max(self.rows - earlier.rows, 0),
-            max(self.seconds - earlier.seconds, 0.0),
-            max(self.input_bytes - earlier.input_bytes, 0),
-        )
+        return BatchCost._make([gain if gain > 0 else 0 for gain in map(sub, self, earlier)])
 
 
 # Keyed by size_bucket(rows). Buckets with no executions are left out.
@@ -107,16 +100,11 @@ CostTable = Mapping[int, BatchCost]
 
 
 def sum_costs(tables: Iterable[CostTable]) -> CostTable:
-    by_bucket: dict[int, list[BatchCost]] = {}
+    by_bucket: dict[int, list[BatchCost]] = defaultdict(list)
     for table in tables:
         for bucket, cost in table.items():
-            by_bucket.setdefault(bucket, []).append(cost)
+            by_bucket[bucket].append(cost)
     return {
-        bucket: costs[0]
-        if len(costs) == 1
-        else BatchCost(*map(sum, zip(*map(_fields, costs), strict=True)))
+        bucket: BatchCost._make(map(sum, zip(*costs, strict=True))) if costs[1:] else costs[0]
         for bucket, costs in by_bucket.items()
     }
-
-
-_fields = attrgetter("executions", "rows", "seconds", "input_bytes")

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from exporter.readings.gpu import GpuReading
+from exporter.readings.log import LogReading
 from exporter.readings.round import Round
 from exporter.settings import Settings
 from exporter.sources.base import Source, SourceOffError
 from exporter.sources.host import HostSource
 from exporter.sources.http import SidecarClient
-from exporter.sources.log import LogSource
 from exporter.sources.nvml import NvmlSource
 from exporter.sources.peers import DnsSource, PeerSource
 from exporter.sources.poller import Poller
@@ -67,7 +67,7 @@ class Sources:
         self._metrics = Poller("triton_metrics", page)
         self._api = Poller("triton_api", api)
         self._tap = Poller("tap", self.tap or _NO_TAP)
-        self._log = Poller("log", LogSource(settings.log_file) if settings.log_file else _NO_LOG)
+        self._log = Poller("log", self._log_source())
         self._gpus = Poller("nvml", self._gpu_source())
         self._host = Poller("host", HostSource())
         self._pollers: list[Poller[Any]] = [
@@ -105,6 +105,13 @@ class Sources:
             self._resolved = self._dns.addresses
             self._addresses = tuple(dict.fromkeys(self._listed + self._resolved))
         return self._addresses
+
+    def _log_source(self) -> Source[LogReading] | SourceOffError:
+        if self._settings.log_file is None:
+            return _NO_LOG
+        from exporter.sources.log import LogSource  # its patterns take a while to compile
+
+        return LogSource(self._settings.log_file)
 
     def _gpu_source(self) -> Source[GpuReading] | SourceOffError:
         def wanted() -> tuple[str, ...]:

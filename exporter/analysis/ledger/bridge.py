@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from operator import add
+from typing import cast
 
 from exporter.readings.distributions import Histogram
 
@@ -19,7 +20,8 @@ class Bridge:
 
     def __init__(self, length: int) -> None:
         self.total: Vector = (0,) * length
-        self._main = self._backup = self.total
+        self._main: Vector = self.total
+        self._backup: Vector = self.total
 
     def advance(self, main: Vector | None, backup: Vector | None, *, lean: bool) -> None:
         """Takes each source's increment since its own last reading, or None where it has none."""
@@ -29,7 +31,9 @@ class Bridge:
         if lean:
             self.total = _larger(self.total, self._backup)
         if main is not None:
-            self.total = self._main = _larger(self.total, map(add, self._main, main))
+            counted = tuple(map(add, self._main, main))
+            leaned = self.total is not self._main
+            self.total = self._main = _larger(self.total, counted) if leaned else counted
 
     def discard_backup_lead(self) -> None:
         """For when the backup may have counted something that it should not have."""
@@ -45,12 +49,12 @@ class HistogramBridge:
 
     def advance(self, main: Histogram | None, backup: Histogram | None, *, lean: bool) -> None:
         self._bridge.advance(_flat(main), _flat(backup), lean=lean)
-        *counts, total = self._bridge.total
-        self.total = Histogram(tuple(map(int, counts)), total)
+        flat = self._bridge.total
+        self.total = Histogram(cast(tuple[int, ...], flat[:-1]), flat[-1])
 
 
 def _larger(first: Iterable[float], second: Iterable[float]) -> Vector:
-    return tuple(map(max, first, second))
+    return tuple([a if a > b else b for a, b in zip(first, second, strict=True)])
 
 
 def _flat(histogram: Histogram | None) -> Vector | None:

@@ -1,15 +1,18 @@
 """One model version's account: its totals for export, and each interval's activity."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from exporter.analysis.activity import ModelActivity
 from exporter.analysis.ledger.batches import Fallbacks, ModelBatches, TapView
 from exporter.analysis.ledger.counters import Counted, ModelCounters, TritonView
+from exporter.analysis.ledger.increments import Increment
 from exporter.analysis.ledger.recent import RecentWindow
-from exporter.analysis.snapshot import ModelReport
+from exporter.analysis.snapshot import ModelReport, RecentTraffic
 from exporter.readings.distributions import CostTable, Histogram
-from exporter.readings.identity import ModelKey
+from exporter.readings.identity import InstanceKey, ModelKey
+
+_NO_INTERVAL = 0.0, Increment()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +54,7 @@ class ModelAccount:
         self._check_tap(view)
         tap_costs = self.batches.advance(now, view.tap, self._fallbacks(view, counted))
         activity = self._activity(now, view, counted, tap_costs) if loaded else None
-        report = self._report(now, view)
-        return replace(report, recent=self._recent.advance(now, activity)), activity
+        return self._report(now, view, self._recent.advance(now, activity)), activity
 
     def _check_tap(self, view: ModelView) -> None:
         statistics, config = view.triton.statistics, self.counters.config
@@ -71,92 +73,77 @@ class ModelAccount:
     def _activity(
         self, now: float, view: ModelView, counted: Counted | None, tap_costs: CostTable
     ) -> ModelActivity:
-        if counted and counted.new_load:
-            self._load += 1
-            self._requests_in_load = 0
         config, tap = self.counters.config, view.tap.model if self.batches.tapped else None
-        quiet = ModelActivity(
+        seconds, clients = self._interval(view, counted)
+        times = {} if clients.warmup_executions else clients.seconds
+        costs, gain = clients.costs, view.tap.gain
+        instances: dict[InstanceKey, CostTable] = {}
+        if seconds and tap and tap.instances:
+            costs = tap_costs
+            instances = {key: {} for key in self.batches.current_instances(now)}
+            instances |= {key: each.costs for key, each in gain.instances.items()} if gain else {}
+        return ModelActivity(
             self.key,
-            0.0,
+            seconds,
             config,
             self._load,
-            self._requests_in_load,
-            pending=view.pending,
-            in_flight=tap.in_flight if tap else None,
-        )
-        if counted is None:
-            return quiet
-        previous, self._read_at = self._read_at, view.read_at
-        clients = counted.clients
-        if counted.new_load:
-            if config is None:
-                return quiet  # it may all be warm-up
-            previous = view.watched_since
-        self._requests_in_load += (
-            0 if counted.repeats and not counted.new_load else clients.requests
-        )
-        if previous is None or counted.repeats:
-            return replace(quiet, earlier_requests=self._requests_in_load)
-
-        seconds = {} if clients.warmup_executions else clients.seconds
-        activity = replace(
-            quiet,
-            seconds=max(view.read_at - previous, 0.0),
+            earlier_requests=self._requests_in_load - clients.requests,
             requests=clients.requests,
             failures=clients.failures,
             rows=clients.rows,
             executions=clients.executions,
-            request_seconds=seconds.get("request"),
-            queue_seconds=seconds.get("queue"),
-            input_seconds=seconds.get("input"),
-            infer_seconds=seconds.get("infer"),
-            output_seconds=seconds.get("output"),
-            costs=clients.costs,
-        )
-        if not tap or not tap.instances:
-            return activity
-        gain = view.tap.gain
-        busy = {key: each.costs for key, each in gain.instances.items()} if gain else {}
-        return replace(
-            activity,
-            costs=tap_costs,
-            instances={key: busy.get(key, {}) for key in self.batches.current_instances(now)},
-            latency=gain.request_seconds if gain else None,
+            request_seconds=times.get("request"),
+            queue_seconds=times.get("queue"),
+            input_seconds=times.get("input"),
+            infer_seconds=times.get("infer"),
+            output_seconds=times.get("output"),
+            costs=costs,
+            pending=view.pending,
+            in_flight=tap.in_flight if tap else None,
+            instances=instances,
+            latency=gain.request_seconds if gain and instances else None,
         )
 
-    def _report(self, now: float, view: ModelView) -> ModelReport:
+    def _interval(self, view: ModelView, counted: Counted | None) -> tuple[float, Increment]:
+        """The traffic since the last reading and the time that it took, if both are known."""
+        if counted is None:
+            return _NO_INTERVAL
+        previous, self._read_at = self._read_at, view.read_at
+        if counted.new_load:
+            self._load += 1
+            self._requests_in_load = 0
+            previous = view.watched_since
+            if self.counters.config is None:
+                return _NO_INTERVAL  # it may all be warm-up
+        if counted.new_load or not counted.repeats:
+            self._requests_in_load += counted.clients.requests
+        if previous is None or counted.repeats:
+            return _NO_INTERVAL
+        return max(view.read_at - previous, 0.0), counted.clients
+
+    def _report(self, now: float, view: ModelView, recent: RecentTraffic | None) -> ModelReport:
         counters, batches, config = self.counters, self.batches, self.counters.config
-        report = ModelReport(
+        counted, tapped = counters.ever_read, batches.tapped
+        requests, rows, executions = counters.counts if counted else (None, None, None)
+        warmup_executions = max(counters.warmup_executions, batches.warmup_executions)
+        queues = tapped and not (config and config.ensemble)  # an ensemble's steps do its queueing
+        return ModelReport(
             self.key,
             loaded=bool(view.triton.loaded),
             config=config,
-            warmup_executions=(
-                max(counters.warmup_executions, batches.warmup_executions)
-                if config or batches.tapped
-                else None
-            ),
+            requests=requests,
+            rows=rows,
+            executions=executions,
+            failures=dict(counters.failures),
+            stage_seconds=counters.stage_seconds if counted else {},
+            warmup_executions=warmup_executions if config or tapped else None,
             dropped_durations=counters.dropped_durations,
             pending=view.pending,
+            in_flight=view.tap.model.in_flight if tapped and view.tap.model else None,
             batch_sizes=batches.sizes,
+            request_seconds=batches.request_seconds if tapped else None,
+            queue_seconds=batches.queue_seconds if queues else None,
+            unmatched_requests=dict(batches.unmatched) if tapped else {},
             instances=batches.reports(now - self._retention),
-        )
-        if counters.ever_read:
-            requests, rows, executions = counters.counts
-            report = replace(
-                report,
-                requests=requests,
-                rows=rows,
-                executions=executions,
-                failures=dict(counters.failures),
-                stage_seconds=counters.stage_seconds,
-            )
-        if not batches.tapped:
-            return report
-        ensemble = config is not None and config.ensemble
-        return replace(
-            report,
-            in_flight=view.tap.model.in_flight if view.tap.model else None,
-            request_seconds=batches.request_seconds,
-            queue_seconds=None if ensemble else batches.queue_seconds,  # its steps do the queueing
-            unmatched_requests=dict(batches.unmatched),
+            recent=recent,
         )

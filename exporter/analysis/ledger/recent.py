@@ -1,37 +1,36 @@
 """Sums of recent activity, for people to look at."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
-from operator import add
+from itertools import compress
+from operator import attrgetter
 
 from exporter.analysis.activity import ModelActivity
+from exporter.analysis.ledger.increments import STAGES
 from exporter.analysis.snapshot import RecentTraffic
-from exporter.readings.distributions import LATENCY_BOUNDS, sum_costs
+from exporter.readings.distributions import LATENCY_BOUNDS, Histogram, sum_costs
 
 _PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
+_STAGE_TIMES = attrgetter(
+    "queue_seconds", "input_seconds", "infer_seconds", "output_seconds", "request_seconds"
+)
 
 
-def mean_stage_seconds(activities: Iterable[ModelActivity]) -> dict[str, float]:
+def mean_stage_seconds(activities: Sequence[ModelActivity]) -> dict[str, float]:
     """Time per request in each stage, over the intervals in which that stage's time is sound."""
-    sums: dict[str, tuple[float, int]] = {}
-    for activity in activities:
-        if not activity.requests:
-            continue
-        stages = {
-            "queue": activity.queue_seconds,
-            "input": activity.input_seconds,
-            "infer": activity.infer_seconds,
-            "output": activity.output_seconds,
-        }
-        known = {stage: seconds for stage, seconds in stages.items() if seconds is not None}
-        if len(known) == len(stages) and activity.request_seconds is not None:
-            known["other"] = max(activity.request_seconds - sum(known.values()), 0.0)
-        for stage, seconds in known.items():
-            total, requests = sums.get(stage, (0.0, 0))
-            sums[stage] = total + seconds, requests + activity.requests
-    return {stage: total / requests for stage, (total, requests) in sums.items()}
+    requests = [activity.requests for activity in activities]
+    columns = zip(*map(_STAGE_TIMES, activities), strict=True)
+    means = {}
+    for stage, column in zip(STAGES, columns, strict=False):
+        sound = [seconds is not None for seconds in column]
+        if served := sum(compress(requests, sound)):
+            means[stage] = sum(compress(column, sound)) / served
+    # The last column is the whole request, of which "other" is what the stages leave.
+    whole = means.pop("other", None)
+    if whole is not None and len(means) == len(STAGES) - 1:
+        means["other"] = max(whole - sum(means.values()), 0.0)
+    return means
 
 
 class RecentWindow:
@@ -56,7 +55,8 @@ def _summarise(activities: Sequence[ModelActivity]) -> RecentTraffic:
     latencies = [activity.latency for activity in busy if activity.latency]
     percentiles = {}
     if latencies:
-        latency = reduce(add, latencies)
+        counts = zip(*(each.counts for each in latencies), strict=True)
+        latency = Histogram(tuple(map(sum, counts)), sum(each.total for each in latencies))
         for name, share in _PERCENTILES.items():
             if (seconds := latency.quantile(LATENCY_BOUNDS, share)) is not None:
                 percentiles[name] = seconds

@@ -108,17 +108,13 @@ class ApiSource:
     def _decode(self, key: ModelKey, entry: Any) -> ModelStatistics:
         totals = entry.inference_stats
         counts = totals.success.count, totals.fail.count, entry.inference_count
-        timers = totals.success, totals.queue, *_compute_timers(totals)
-        counters = RawCounters(*map(int, (*counts, entry.execution_count, *(t.ns for t in timers))))
+        timers = totals.success, totals.queue, totals.compute_input, totals.compute_infer
+        durations = [timer.ns for timer in (*timers, totals.compute_output)]
+        counters = RawCounters._make(map(int, (*counts, entry.execution_count, *durations)))
         known = self._known.get(key)
         if known and known.statistics.counters == counters:
             return known.statistics
-        batches = {
-            int(batch.batch_size): RawBatchCounters(
-                int(batch.compute_infer.count), sum(int(t.ns) for t in _compute_timers(batch))
-            )
-            for batch in entry.batch_stats
-        }
+        batches = {int(batch.batch_size): _batch_counters(batch) for batch in entry.batch_stats}
         if known:
             return replace(known.statistics, counters=counters, batches=batches)
         return ModelStatistics(counters, batches)
@@ -152,8 +148,10 @@ class ApiSource:
             self._known[key] = _Known(statistics, time.monotonic())
 
 
-def _compute_timers(entry: Any) -> tuple[Any, Any, Any]:
-    return entry.compute_input, entry.compute_infer, entry.compute_output
+def _batch_counters(batch: Any) -> RawBatchCounters:
+    infer = batch.compute_infer
+    ns = int(batch.compute_input.ns) + int(infer.ns) + int(batch.compute_output.ns)
+    return RawBatchCounters(int(infer.count), ns)
 
 
 async def _statistics(transport: Transport) -> Any:

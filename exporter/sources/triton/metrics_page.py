@@ -6,8 +6,9 @@ on a hundred models every few seconds.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
 from exporter.readings.triton import MetricsReading, ModelMetrics, RawCounters, TritonGpu
@@ -62,7 +63,7 @@ class _ModelSeries:
     pending: int | None = None
     load_seconds: float | None = None
 
-    def add(self, name: str, labels: dict[str, str], value: float) -> None:
+    def add(self, name: str, labels: Mapping[str, str], value: float) -> None:
         """Sums over `gpu_uuid` and `reason`: a model's traffic is split among them."""
         if name == _PENDING:
             self.pending = (self.pending or 0) + int(value)
@@ -90,7 +91,7 @@ def parse_page(text: str, at: float) -> MetricsReading:
         raise ValueError("holds none of Triton's nv_* series")
     if not text.endswith("\n"):
         raise ValueError("cut its reply short")
-    models: dict[ModelKey, _ModelSeries] = {}
+    models: dict[tuple[str, str, str], _ModelSeries] = {}
     gpus: dict[str, dict[str, float]] = defaultdict(dict)
     dropped = 0
     for name, labels, value in _wanted_samples(text):
@@ -99,9 +100,9 @@ def parse_page(text: str, at: float) -> MetricsReading:
             if uuid in gpus or (uuid and len(gpus) < MAX_GPUS):
                 gpus[uuid][_GPU_FIELDS[name]] = value
         elif "model" in labels:
-            key = ModelKey(labels["model"], labels.get("version", ""), labels.get("namespace", ""))
+            key = labels["model"], labels.get("version", ""), labels.get("namespace", "")
             series = models.get(key)
-            if series is None and len(models) < MAX_MODELS and key.fits_in_labels:
+            if series is None and len(models) < MAX_MODELS and ModelKey(*key).fits_in_labels:
                 series = models[key] = _ModelSeries()
             if series:
                 series.add(name, labels, value)
@@ -109,19 +110,23 @@ def parse_page(text: str, at: float) -> MetricsReading:
                 dropped += name == "nv_inference_request_success"
     return MetricsReading(
         at,
-        {key: series.frozen() for key, series in models.items()},
+        {ModelKey(*key): series.frozen() for key, series in models.items()},
         tuple(TritonGpu(uuid, **values) for uuid, values in gpus.items()),
         dropped_models=dropped,
     )
 
 
-def _wanted_samples(text: str) -> Iterator[tuple[str, dict[str, str], float]]:
+def _wanted_samples(text: str) -> Iterator[tuple[str, Mapping[str, str], float]]:
+    parse_labels = lru_cache(MAX_MODELS)(_parse_labels)  # a model's series share their labels
     for sample in _SAMPLE.finditer(text):
         name, labels, number = sample.groups("")
         # The range test is false for NaN too.
         if name in _WANTED and 0 <= (value := float(number)) < 1e30:
-            pairs = _LABEL.findall(labels)
-            yield name, {k: _unescape(v) if "\\" in v else v for k, v in pairs}, value
+            yield name, parse_labels(labels), value
+
+
+def _parse_labels(text: str) -> Mapping[str, str]:
+    return {name: _unescape(v) if "\\" in v else v for name, v in _LABEL.findall(text)}
 
 
 def _unescape(value: str) -> str:
