@@ -18,10 +18,13 @@ RUN --mount=type=secret,id=ca \
     && "$uv" sync --frozen --no-dev --no-install-project
 
 COPY README.md LICENSE hatch_build.py ./
+COPY scripts/build-constraints.txt scripts/
 COPY exporter exporter
 RUN --mount=type=secret,id=ca \
     if [ -s /run/secrets/ca ]; then export SSL_CERT_FILE=/run/secrets/ca; fi \
-    && "$(python3 scripts/get_uv.py)" sync --frozen --no-dev --no-editable \
+    && uv=$(python3 scripts/get_uv.py) \
+    && "$uv" build --wheel --build-constraints scripts/build-constraints.txt --require-hashes \
+    && "$uv" pip install --python /opt/triton-exporter --no-deps dist/*.whl \
     && chmod -R a+rX /opt/triton-exporter
 
 # The package installs even without its tap, but such an image would keep Triton from starting.
