@@ -14,10 +14,11 @@ from exporter.analysis.verdict import (
     Slowdown,
     Verdict,
 )
-from exporter.readings.gpu import ClockReason, Gpu
+from exporter.readings.gpu import ClockReason
 from exporter.readings.health import SourceHealth, SourceState
 from exporter.readings.host import HostReading
 from exporter.readings.identity import ModelKey
+from tests.page.snapshots import hot_gpu
 
 _MODEL = ModelVerdict(
     ModelKey("ranker", "1"),
@@ -40,23 +41,14 @@ _CAUSE = RankedCause(
     ),
     "kubectl cordon gpu-node-7",
 )
-_GPU = Gpu(
-    "GPU-6f1c",
-    "NVIDIA L4",
-    "535.230.02",
-    utilization_ratio=0.97,
-    memory_used_bytes=9 * 2**30,
-    memory_total_bytes=23034 * 2**20,
-    power_watts=41,
-    power_limit_watts=72,
+_GPU = replace(
+    hot_gpu("6f1c"),
+    power_watts=95,
     temperature_celsius=52,
     sm_clock_hertz=510e6,
-    sm_clock_max_hertz=2040e6,
     clock_reasons=frozenset({ClockReason.POWER_BRAKE}),
-    pcie_generation=3,
     pcie_width=16,
-    ecc_corrected=0,
-    ecc_uncorrected=0,
+    xids=(),
 )
 BRAKED = Snapshot(
     1_760_000_000,
@@ -79,7 +71,7 @@ BRAKED = Snapshot(
             "gpu_hardware_fault",
             Severity.ERROR,
             "",
-            "GPU-6f1c: the external power brake holds it at 510 of 2040 MHz (52 °C)",
+            "GPU-6f1c: the external power brake holds it at 510 of 2520 MHz (52 °C)",
             "Cordon and drain the node.",
         ),
     ),

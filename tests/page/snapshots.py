@@ -118,7 +118,7 @@ def slow_pod(name="ranker", *, instances=35, peers=5):
             SourceHealth("host", SourceState.DOWN, f"Cannot read {name}.", "Mount /proc."),
         ),
         models=(model(name, instances=instances),),
-        gpus=(_gpu(name),),
+        gpus=(hot_gpu(name),),
         startup=_startup(key),
         findings=(Finding("cold_start", Severity.WARNING, name, f"{name} is cold.", "Warm it."),),
         dropped={"log_lines": 7},
@@ -142,7 +142,7 @@ def crowded_pod(models):
     )
 
 
-def _gpu(name):
+def hot_gpu(name):
     return Gpu(
         f"GPU-{name}",
         "NVIDIA L40S",
