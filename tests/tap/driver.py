@@ -22,6 +22,7 @@ class Programs:
     driver: Path
     preload: str
     neighbour: Path
+    slow_library: Path
 
 
 def compile_programs(folder: Path, sanitizer: str = "") -> Programs:
@@ -36,13 +37,14 @@ def compile_programs(folder: Path, sanitizer: str = "") -> Programs:
 
     core = gcc("libtritonserver.so", "-shared", "-fPIC", C / "fake_triton.c")
     neighbour = gcc("libneighbour.so", "-shared", "-fPIC", C / "neighbour.c", "-ldl")
-    if not sanitizer:
-        driver = gcc("driver", C / "driver.c", C / "backends.c", core, "-pthread")
-        return Programs(driver, str(build.LIBRARY), neighbour)
-    # A sanitizer's runtime must come first, so here the tap is linked in ahead of Triton.
-    tap = gcc("libtap.so", *build.FLAGS, *build.SOURCES, *build.LIBRARIES)
-    linked = ("-Wl,--no-as-needed", tap, core, "-pthread")
-    return Programs(gcc("driver", C / "driver.c", C / "backends.c", *linked), "", neighbour)
+    slow_library = gcc("libslow.so", "-shared", "-fPIC", C / "slow_library.c", "-pthread")
+    preload, linked = str(build.LIBRARY), [core]
+    if sanitizer:  # its runtime must come first, so the tap is linked in ahead of Triton
+        tap = gcc("libtap.so", *build.FLAGS, *build.SOURCES, *build.LIBRARIES)
+        preload, linked = "", [tap, core]
+    sources = C / "driver.c", C / "backends.c"
+    driver = gcc("driver", *sources, "-Wl,--no-as-needed", *linked, "-ldl", "-pthread")
+    return Programs(driver, preload, neighbour, slow_library)
 
 
 def read_tap(folder: Path) -> TapReading:
@@ -110,10 +112,13 @@ class Driver:
         gpus: int = 0,
         warmup: int = 0,
         max_batch_size: int = 64,
-        failing: str = "nothing",  # or "setup", or "warmup"
+        mishap: str = "nothing",
         address: int | None = None,
     ) -> int:
-        """Returns the copy's address, which later commands take."""
+        """Returns the copy's address, which later commands take.
+
+        The mishap is a failure in "setup" or "warmup", or a "stall" before the first instance.
+        """
         if address is None:
             address, self._copies = self._copies, self._copies + 1
         kind = "KIND_GPU" if gpus else "KIND_CPU"
@@ -124,7 +129,7 @@ class Driver:
             "model_warmup": [{"batch_size": 0, "count": 9}] + [{"batch_size": 1}] * warmup,
         }
         numbers = version, instances, gpus, warmup
-        self.ask("load", address, name, *numbers, failing, json.dumps(config))
+        self.ask("load", address, name, *numbers, mishap, json.dumps(config))
         return address
 
     def start(

@@ -23,7 +23,7 @@ def only_instance(driver):
 def test_steps_can_be_read_before_the_server_is_ready(programs, tmp_path):
     with Driver(programs, tmp_path) as driver:
         driver.load(warmup=2)
-        driver.load("broken", failing="setup")
+        driver.load("broken", mishap="setup")
         process = live(driver)
 
     assert [(each.step, each.model, each.instance, each.detail) for each in process.events] == [
@@ -42,12 +42,18 @@ def test_steps_can_be_read_before_the_server_is_ready(programs, tmp_path):
 
 def test_a_warmup_that_answers_with_an_error_fails_the_load(driver):
     """Not on real Triton, which can crash after a failed warm-up, with or without the tap."""
-    driver.load(warmup=1, failing="warmup")
+    driver.load(warmup=1, mishap="warmup")
 
     process = live(driver)
     last = process.events[-1]
     assert (last.step, last.detail) == (Step.LOAD_FAILED, "warm-up failed: out of memory")
     assert process.models == {}
+
+
+def test_serving_threads_do_not_wait_for_a_backends_library_to_open(driver, programs):
+    driver.load(mishap="stall")
+
+    assert driver.ask("open", programs.slow_library) == [1]
 
 
 def test_later_loads_never_push_out_the_start_up(programs, tmp_path):
@@ -103,7 +109,7 @@ def test_a_failed_reload_leaves_the_old_copy_counted(driver):
     copy = driver.load()
     driver.run(copy, 3)
     for _ in range(3):
-        driver.load(failing="setup", address=1)
+        driver.load(mishap="setup", address=1)
     driver.run(copy, 4)
 
     model = live(driver).models[MODEL]

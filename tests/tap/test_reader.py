@@ -143,7 +143,7 @@ def sample(programs_with, tmp_path_factory):
         copy = driver.load(instances=2, warmup=1)
         driver.ask("ready")
         driver.run(copy, 7, "python", failures=True)
-        driver.load(failing="setup")
+        driver.load(mishap="setup")
     (path,) = folder.glob(layout.FILE_PATTERN)
     return path
 

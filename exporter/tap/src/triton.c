@@ -10,6 +10,7 @@ struct triton triton;
 
 static const char *lacking;
 static atomic_bool found;
+static uintptr_t core_start, core_size;  // of the segment that holds libtritonserver's code
 
 // A program that embeds Triton may load it with RTLD_LOCAL, which hides it from RTLD_NEXT.
 static void *find_library(void) {
@@ -26,6 +27,20 @@ static void *find_library(void) {
   return RTLD_NEXT;
 }
 
+// Once, because dladdr would stall a serving thread for as long as a backend's dlopen takes.
+static int find_core(struct dl_phdr_info *object, size_t size, void *function) {
+  (void)size;
+  for (int index = 0; index < object->dlpi_phnum; index++) {
+    const ElfW(Phdr) *segment = &object->dlpi_phdr[index];
+    uintptr_t start = object->dlpi_addr + segment->p_vaddr;
+    if (segment->p_type != PT_LOAD || (uintptr_t)function - start >= segment->p_memsz) continue;
+    core_start = start;
+    core_size = segment->p_memsz;
+    return true;
+  }
+  return false;
+}
+
 static void find_functions(void) {
   void *library = find_library();
 #define X(prefix, name, result, parameters) \
@@ -36,6 +51,7 @@ static void find_functions(void) {
   if (!triton.name) lacking = #prefix #name;
   CALLED_FUNCTIONS(X)
 #undef X
+  dl_iterate_phdr(find_core, (void *)triton.ErrorDelete);
   atomic_store(&found, true);
 }
 
@@ -46,8 +62,4 @@ void triton_find(void) {
 
 const char *triton_lacks(void) { return lacking; }
 
-bool triton_core_holds(const void *address) {
-  Dl_info core, other;
-  return dladdr((void *)triton.ErrorDelete, &core) && dladdr(address, &other) &&
-         core.dli_fbase == other.dli_fbase;
-}
+bool triton_core_holds(const void *address) { return (uintptr_t)address - core_start < core_size; }

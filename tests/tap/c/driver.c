@@ -1,5 +1,6 @@
 // Plays Triton's front end and backends. It reads a command a line, and answers each with a line.
 // tests/tap/driver.py says what the commands do.
+#include <dlfcn.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
@@ -57,7 +58,7 @@ static void load(void) {
   strcpy(model->name, word_next());
   model->version = (uint64_t)(core_latest_version = number_next());
   long count = number_next(), gpus = number_next(), warmup = number_next();
-  const char *failing = word_next();
+  const char *mishap = word_next();
   strcpy(model->config, strtok(NULL, "\n"));
 
   Message *config;
@@ -66,11 +67,12 @@ static void load(void) {
     TRITONSERVER_MessageDelete(config);
   }
   TRITONSERVER_ErrorMessage(&(Error){"a backend's own, which it gets over"});
-  if (!strcmp(failing, "setup")) {
+  if (!strcmp(mishap, "setup")) {
     core_read_error(&(Error){"no such plan file"});
     return;
   }
   TRITONBACKEND_ModelSetState(model, model);
+  if (!strcmp(mishap, "stall")) return;
 
   long copies_each = gpus ? gpus : 1, turn = 0;
   model->instances = calloc((size_t)(count * copies_each), sizeof(Instance));
@@ -81,7 +83,7 @@ static void load(void) {
     const char *name;
     TRITONBACKEND_ModelInstanceName(instance, &name);
     TRITONBACKEND_ModelInstanceSetState(instance, instance);
-    if (!strcmp(failing, "warmup")) core_read_error(&(Error){"out of memory"});  // in a response
+    if (!strcmp(mishap, "warmup")) core_read_error(&(Error){"out of memory"});  // in a response
     for (long run = 0; run < warmup; run++)  // in turns, as TensorRT takes them
       execute_one(&model->instances[turn++ % model->instance_count], core_new_request());
   }
@@ -232,6 +234,7 @@ static void obey(void) {
     else ON("mixed") repeat(mixed_requests);
     else ON("hold") hold();
     else ON("release") while (held_count) core_release(held[--held_count]);
+    else ON("open") printf("%d", !!dlopen(word_next(), RTLD_NOW));
     else ON("seal") forbid_system_calls();
     else ON("buckets") print_buckets();
     else abort();
