@@ -117,16 +117,18 @@ class Driver:
     ) -> int:
         """Returns the copy's address, which later commands take.
 
-        The mishap is a failure in "setup" or "warmup", or a "stall" before the first instance.
+        The mishap is a failure in "setup", an "instance" or "warmup"; a "stall" before the first
+        instance; or a client's request "overtaking" the warm-up's report.
         """
         if address is None:
             address, self._copies = self._copies, self._copies + 1
         kind = "KIND_GPU" if gpus else "KIND_CPU"
+        samples = [{"batch_size": 1}, {"batch_size": 1, "count": warmup - 1}][:warmup]
         config = {
             "parameters": {"max_batch_size": {"string_value": 'a decoy ]}", "max_batch_size": 0'}},
             "max_batch_size": max_batch_size,
             "instance_group": [{"kind": kind, "count": instances, "gpus": list(range(gpus))}],
-            "model_warmup": [{"batch_size": 0, "count": 9}] + [{"batch_size": 1}] * warmup,
+            "model_warmup": [{"batch_size": 0, "count": 9}, *samples],
         }
         numbers = version, instances, gpus, warmup
         self.ask("load", address, name, *numbers, mishap, json.dumps(config))

@@ -40,6 +40,35 @@ def test_steps_can_be_read_before_the_server_is_ready(programs, tmp_path):
     assert list(process.models) == [MODEL]
 
 
+def steps(driver):
+    return [(each.step, each.instance) for each in live(driver).events if each.model]
+
+
+def test_a_warmup_that_ran_on_earlier_instances_is_marked_as_the_new_ones(driver):
+    driver.load(instances=35, gpus=1, warmup=50)
+
+    own = Step.INSTANCE_SETUP_BEGAN, Step.INSTANCE_SETUP_ENDED, Step.WARMUP_BEGAN, Step.WARMUP_ENDED
+    assert steps(driver)[1:-1] == [(step, f"m_{number}") for number in range(35) for step in own]
+
+
+def test_a_load_ends_though_a_client_overtakes_its_last_warmup_report(checked_driver):
+    checked_driver.load(warmup=1, mishap="overtaking")
+
+    assert steps(checked_driver)[-1] == (Step.LOADED, "")
+    instance = only_instance(checked_driver)
+    assert (instance.warmup_executions, instance.requests.count) == (1, 1)
+    assert live(checked_driver).models[MODEL].loads == 1
+
+
+def test_a_retry_at_the_same_address_after_a_failed_instance_is_seen_whole(driver):
+    driver.ask("unload", driver.load(mishap="instance", address=0))
+    failed = steps(driver)
+    driver.load(mishap="setup", address=0)
+
+    assert failed[-1] == (Step.LOAD_FAILED, "")
+    assert steps(driver)[len(failed) :] == [(Step.MODEL_SETUP_BEGAN, ""), (Step.LOAD_FAILED, "")]
+
+
 def test_a_warmup_that_answers_with_an_error_fails_the_load(driver):
     """Not on real Triton, which can crash after a failed warm-up, with or without the tap."""
     driver.load(warmup=1, mishap="warmup")

@@ -70,6 +70,8 @@ static struct load begin(Model *handle) {
   copy->generation = ++model->generations;
   copy->instances_expected = copy->instances_ready = 0;
   copy->warmup_requests_due = copy->warmup_requests_unfinished = 0;
+  for (struct instance *each = model->instances; each; each = each->next)
+    each->warmup_requests_unfinished = 0;
   set_state(copy, LOADING);
   put(&model->slot->copies[index].generation, copy->generation);
   put(&model->slot->copies[index].reports, 0);
@@ -87,8 +89,8 @@ static struct load begin(Model *handle) {
 static void finish_if_complete(struct load load) {
   struct copy *copy = load.copy;
   if (copy->instances_ready != copy->instances_expected || copy->warmup_requests_unfinished) return;
+  if (copy->state != READY) serve(load.model, copy);
   set_state(copy, READY);
-  serve(load.model, copy);
   note(load.model, (struct event){.step = LOADED});
 }
 
@@ -198,6 +200,7 @@ static void bind_instance(Instance *handle, struct load load, struct config conf
   }
   load.copy->warmup_requests_due += config.warmup_requests;
   load.copy->warmup_requests_unfinished += config.warmup_requests;
+  if (binding->instance) binding->instance->warmup_requests_unfinished += config.warmup_requests;
 }
 
 void on_instance_state_set(Instance *handle) {
@@ -226,12 +229,15 @@ void on_log_message(const char *message) {
   static const char instance_ready[] =
       "TRITONBACKEND_ModelInstanceInitialize: instance initialization successful";
   static const char finalizing[] = "TRITONBACKEND_ModelFinalize";
+  static const char instance_freed[] = "TRITONBACKEND_ModelInstanceFinalize";
   Model *model = state_last_read;
   state_last_read = NULL;  // a backend reads the state just before it says that it frees it
   if (setup.instance && !strncmp(message, instance_ready, sizeof instance_ready - 1)) {
     pthread_mutex_lock(&models_lock);
     end_instance_setup();
     pthread_mutex_unlock(&models_lock);
+  } else if (setup.instance && !strncmp(message, instance_freed, sizeof instance_freed - 1)) {
+    setup = (struct setup){0};  // PyTorch read a failed instance's name to free it, not to begin
   } else if (model && !strncmp(message, finalizing, sizeof finalizing - 1)) {
     pthread_mutex_lock(&models_lock);
     finalize(find_load(model));
@@ -258,7 +264,6 @@ bool take_warmup_request(struct binding *binding) {
   struct copy *copy = copy_of(binding);
   if (!copy || copy->warmup_requests_due <= 0) return false;
   copy->warmup_requests_due--;
-  binding->warmup_requests_seen++;
   return true;
 }
 
@@ -275,19 +280,38 @@ bool take_warmup_sample(struct binding *binding, uint64_t requests) {
   return false;
 }
 
+// TensorRT runs a new instance's warm-up on all of its GPU's instances in turn.
+static struct instance *instance_warming_up(const struct binding *runner) {
+  struct instance *own = runner->instance;
+  if (!own || own->warmup_requests_unfinished > 0) return own;
+  struct instance *other = runner->model->instances;
+  while (other && other->warmup_requests_unfinished <= 0) other = other->next;
+  return other;
+}
+
+static void note_warmup(const struct binding *runner, int64_t requests, uint64_t started,
+                        uint64_t ended) {
+  struct instance *instance = instance_warming_up(runner);
+  if (!instance) return;
+  if (instance->warmup_requests_unfinished == runner->warmup_requests)
+    note(runner->model, (struct event){WARMUP_BEGAN, started, .instance = instance->name});
+  instance->warmup_requests_unfinished -= requests;
+  if (instance->warmup_requests_unfinished <= 0)
+    note(runner->model, (struct event){WARMUP_ENDED, ended, .instance = instance->name});
+}
+
 void on_warmup_execution(struct binding *binding, int64_t requests, bool failed, uint64_t started,
                          uint64_t ended) {
-  const char *name = binding->instance ? binding->instance->name : NULL;
   pthread_mutex_lock(&models_lock);
   struct load load = {binding->model, copy_of(binding)};
-  if (is_loading(load)) {
-    int64_t seen = binding->warmup_requests_seen;
+  // Triton does not wait for TensorRT's last batch report, so a client's request can overtake it.
+  bool overtaken =
+      load.copy && load.copy->state == READY && load.copy->warmup_requests_unfinished > 0;
+  if (is_loading(load) || overtaken) {
     load.copy->warmup_requests_unfinished -= requests;
-    if (seen == requests) note(load.model, (struct event){WARMUP_BEGAN, started, .instance = name});
-    if (seen == binding->warmup_requests || !load.copy->warmup_requests_unfinished)
-      note(load.model, (struct event){WARMUP_ENDED, ended, .instance = name});
-    if (failed || *error_sent) fail(load, *error_sent ? error_sent : "warm-up failed");
-    else finish_if_complete(load);
+    note_warmup(binding, requests, started, ended);
+    if (overtaken || !(failed || *error_sent)) finish_if_complete(load);
+    else fail(load, *error_sent ? error_sent : "warm-up failed");
   }
   pthread_mutex_unlock(&models_lock);
 }

@@ -106,7 +106,7 @@ struct instance *instance_claim(struct model *model, Instance *handle) {
   struct instance_slot *slot = &file->instances[instance_count];
   if (instance_count == MAX_INSTANCES || !file_reserve(slot, sizeof *slot)) return NULL;
   struct instance *instance = &instances[instance_count];
-  *instance = (struct instance){slot, model->instances, kind, device, ""};
+  *instance = (struct instance){slot, model->instances, .kind = kind, .device = device};
   model->instances = instance;
   strcpy(slot->name, strcpy(instance->name, name));
   slot->model = (uint64_t)(model - models);

@@ -28,6 +28,7 @@ struct instance {
   struct instance *next;  // of the same model
   int kind;
   int32_t device;
+  int64_t warmup_requests_unfinished;  // its share of the loading copy's
   char name[NAME_BYTES];
 };
 
@@ -57,7 +58,6 @@ struct binding {
   uint32_t generation;
   bool batches;
   int64_t warmup_requests;
-  _Atomic int64_t warmup_requests_seen;
   _Atomic uint32_t executions_noted, size_buckets_seen;
   // Only for an instance that a config update adds to a copy that serves. See take_warmup_sample.
   _Atomic int64_t sample_executions_due;

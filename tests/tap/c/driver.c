@@ -52,6 +52,35 @@ static void execute_one(Instance *instance, Request *request) {
   backend_named("onnxruntime")(&(struct execution){instance, {request}, 1, SUCCEEDS, now()});
 }
 
+static void plain_request(Instance *instance) {
+  execute_one(instance, arrive(instance->model->name));
+}
+
+static void *run_plain_request(void *instance) {
+  plain_request(instance);
+  return NULL;
+}
+
+// TensorRT releases a batch's requests before it reports the batch, and Triton goes on meanwhile.
+static void warm_up_overtaken(Instance *instance) {
+  uint64_t at = now();
+  Request *request = core_new_request();
+  TRITONBACKEND_ModelInstanceReportStatistics(instance, request, true, at, at, at, at);
+  core_release(request);
+  pthread_t client;
+  if (pthread_create(&client, NULL, run_plain_request, instance)) abort();
+  pthread_join(client, NULL);
+  TRITONBACKEND_ModelInstanceReportBatchStatistics(instance, 1, at, at, at, at);
+}
+
+// As PyTorch does it, which reads the instance's name again to free it.
+static void fail_instance(Instance *instance) {
+  const char *name;
+  core_read_error(&(Error){"out of memory"});
+  TRITONBACKEND_ModelInstanceName(instance, &name);
+  TRITONSERVER_LogMessage(0, "", 0, "TRITONBACKEND_ModelInstanceFinalize: model instance state");
+}
+
 static void load(void) {
   Model *model = &copies[number_next()];
   *model = (Model){0};
@@ -82,10 +111,17 @@ static void load(void) {
     snprintf(instance->name, sizeof instance->name, "%.40s_%ld", model->name, index / copies_each);
     const char *name;
     TRITONBACKEND_ModelInstanceName(instance, &name);
+    if (!strcmp(mishap, "instance")) {
+      fail_instance(instance);
+      return;
+    }
     TRITONBACKEND_ModelInstanceSetState(instance, instance);
     if (!strcmp(mishap, "warmup")) core_read_error(&(Error){"out of memory"});  // in a response
-    for (long run = 0; run < warmup; run++)  // in turns, as TensorRT takes them
-      execute_one(&model->instances[turn++ % model->instance_count], core_new_request());
+    for (long run = 0; run < warmup; run++) {
+      Instance *runner = &model->instances[turn++ % model->instance_count];  // as TensorRT does
+      if (!strcmp(mishap, "overtaking")) warm_up_overtaken(runner);
+      else execute_one(runner, core_new_request());
+    }
   }
   TRITONSERVER_ServerPollModelRepository(NULL);
 }
@@ -160,10 +196,6 @@ static void touch_all(void) {
   Model *model = &copies[number_next()];
   for (int index = 0; index < model->instance_count; index++)
     execute_one(&model->instances[index], arrive(model->name));
-}
-
-static void plain_request(Instance *instance) {
-  execute_one(instance, arrive(instance->model->name));
 }
 
 // Five arrivals: executed, refused, twice cached or cancelled on one object, and an ensemble's.
