@@ -95,6 +95,16 @@ def test_a_model_that_does_not_batch_has_one_row_a_request(driver):
     assert input_bytes == sum(shapes) * INPUT_BYTES_PER_ROW
 
 
+@pytest.mark.parametrize(("inputs", "row_bytes"), [(64, 32 * INPUT_BYTES_PER_ROW), (65, 0)])
+def test_a_request_with_too_many_inputs_has_rows_but_no_size(driver, inputs, row_bytes):
+    driver.ask("inputs", inputs)
+    driver.run(driver.load(), 2)
+
+    (instance,) = read_tap(driver.folder).live.models[MODEL].instances.values()
+    costs = [(cost.rows, cost.input_bytes) for cost in instance.costs.values()]
+    assert costs == [(1, row_bytes), (5, 5 * row_bytes)]
+
+
 def test_an_ensembles_steps_are_clients_even_where_warmup_ran_on_other_instances(driver):
     driver.run(driver.load(instances=3, warmup=4), 8, as_steps=True)
 

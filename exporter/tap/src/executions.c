@@ -6,6 +6,9 @@
 #include "file.h"
 #include "loads.h"
 
+// Triton walks a list to find an input by its index, so reading all costs their number squared.
+enum { MAX_INPUTS_SIZED = 64 };
+
 struct request {
   uint64_t arrived, ended, rows, input_bytes;
   bool failed;
@@ -29,7 +32,8 @@ static struct request measure(Request *request, bool batches) {
   struct request measured = {.rows = 1};
   uint32_t inputs;
   if (!succeeded(triton.RequestInputCount(request, &inputs))) return measured;
-  for (uint32_t index = 0; index < inputs; index++) {
+  bool sized = inputs <= MAX_INPUTS_SIZED;
+  for (uint32_t index = 0; index < (sized ? inputs : 1); index++) {
     Input *input;
     const int64_t *shape;
     uint32_t dimensions;
@@ -37,7 +41,7 @@ static struct request measure(Request *request, bool batches) {
     if (!succeeded(triton.RequestInputByIndex(request, index, &input)) ||
         !succeeded(triton.InputProperties(input, NULL, NULL, &shape, &dimensions, &bytes, NULL)))
       continue;
-    measured.input_bytes += bytes;
+    if (sized) measured.input_bytes += bytes;
     if (batches && !index && dimensions && shape[0] > 0) measured.rows = (uint64_t)shape[0];
   }
   return measured;

@@ -266,6 +266,7 @@ static void obey(void) {
     else ON("mixed") repeat(mixed_requests);
     else ON("hold") hold();
     else ON("release") while (held_count) core_release(held[--held_count]);
+    else ON("inputs") core_input_count = (uint32_t)number_next();
     else ON("open") printf("%d", !!dlopen(word_next(), RTLD_NOW));
     else ON("seal") forbid_system_calls();
     else ON("buckets") print_buckets();

@@ -7,6 +7,7 @@
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
 int64_t core_latest_version = 1;
+uint32_t core_input_count = 2;
 
 // Addresses come straight back, as they do from malloc.
 static _Thread_local Request *free_requests __attribute__((tls_model("initial-exec")));
@@ -86,7 +87,8 @@ DEFINE(TRITONBACKEND_ModelInstanceKind, (Instance *of, int *kind), *kind = of->k
 DEFINE(TRITONBACKEND_ModelInstanceDeviceId, (Instance *of, int32_t *device), *device = of->device)
 DEFINE(TRITONBACKEND_ModelInstanceState, (Instance *of, void **state), *state = of->state)
 DEFINE(TRITONBACKEND_ModelInstanceSetState, (Instance *of, void *state), of->state = state)
-DEFINE(TRITONBACKEND_RequestInputCount, (Request *request, uint32_t *count), *count = 2)
+DEFINE(TRITONBACKEND_RequestInputCount, (Request *request, uint32_t *count),
+       *count = core_input_count)
 DEFINE(TRITONBACKEND_RequestInputByIndex, (Request *request, uint32_t index, Input **input),
        *input = (Input *)request)
 DEFINE(TRITONBACKEND_InputProperties,
