@@ -64,19 +64,21 @@ struct load find_load(const Model *handle) {
 
 void repository_may_have_changed(void) { atomic_fetch_add(&epoch, 1); }
 
+static bool answers(const struct model *model, int64_t version, uint64_t current) {
+  if (version == ANY_VERSION) return get(&model->latest_in_epoch) == current;
+  return model->version == version && get(&model->checked_in_epoch) == current;
+}
+
 // No call shows an ensemble's load, or the version that a request for any version gets. So the tap
 // asks Triton, and keeps the answer for an epoch: until the next load, unload or poll.
 struct model *model_for_request(Server *server, const char *name, int64_t version) {
   uint64_t current = atomic_load(&epoch);
   unsigned place = hash(name);
-  struct model *relative = NULL;
-  for (struct model *model; (model = next_version(name, &place));) {
-    relative = model;
-    if (version != ANY_VERSION && model->version != version) continue;
-    word *checked = version == ANY_VERSION ? &model->latest_in_epoch : &model->checked_in_epoch;
-    if (get(checked) == current) return model;
-  }
-  bool no_room = relative ? get(&relative->crowded_in_epoch) == current : no_room_for_models;
+  struct model *first = next_version(name, &place), *likely = first ? first->last_checked : NULL;
+  if (likely && answers(likely, version, current)) return likely;
+  for (struct model *model = first; model; model = next_version(name, &place))
+    if (answers(model, version, current)) return model;
+  bool no_room = first ? get(&first->crowded_in_epoch) == current : no_room_for_models;
   if (no_room || strlen(name) >= NAME_BYTES) return NULL;
 
   struct metadata metadata = read_metadata(server, name, version);
@@ -84,11 +86,12 @@ struct model *model_for_request(Server *server, const char *name, int64_t versio
   pthread_mutex_lock(&models_lock);
   struct model *model = model_claim(name, metadata.version);
   pthread_mutex_unlock(&models_lock);
-  if (!model && relative) put(&relative->crowded_in_epoch, current);
+  if (!model && first) put(&first->crowded_in_epoch, current);
   if (!model) return NULL;
   put(&model->is_ensemble, metadata.is_ensemble);
   put(&model->slot->is_ensemble, metadata.is_ensemble);
   put(version == ANY_VERSION ? &model->latest_in_epoch : &model->checked_in_epoch, current);
+  if (first) first->last_checked = model;
   return model;
 }
 

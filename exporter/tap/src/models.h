@@ -38,6 +38,7 @@ struct model {
   int64_t version;
   atomic_bool is_ensemble;
   word checked_in_epoch, latest_in_epoch, crowded_in_epoch;  // see model_for_request
+  struct model *_Atomic last_checked;  // on a name's first version: a short cut past the others
   uint32_t generations;
   _Atomic int serving;
   struct copy copies[2];
