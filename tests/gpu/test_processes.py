@@ -5,11 +5,13 @@ from contextlib import ExitStack, contextmanager
 from urllib.error import HTTPError
 
 import pytest
+import trustme
 
 from exporter.demo.process import LOOPBACK, Process, fetch, free_port, wait_until
 from exporter.demo.repository import Model
 from exporter.demo.sidecar import Page, Sidecar
 from exporter.demo.triton import Triton
+from tests.daemon.test_access import ask, client, write_identity
 from tests.gpu.stand_in import H100_MIG, L4, POWER_BRAKE, Fault, NvmlStandIn
 
 pytestmark = pytest.mark.real
@@ -169,6 +171,31 @@ def test_the_node_can_require_the_sidecars_token(triton, tmp_path):
         headers = {"Authorization": "Bearer a-token-that-both-mount"}
         wait_until(
             lambda: b'name="NVIDIA L4"' in fetch(f"{sidecar.url}/metrics", None, headers), "the GPU"
+        )
+
+
+def tls_flags(authority, folder):
+    folder.mkdir()
+    write_identity(authority, folder)
+    return [f"--tls-{name}-file={folder / name}.pem" for name in ("ca", "cert", "key")]
+
+
+def test_the_node_can_require_the_sidecars_certificate(triton, tmp_path):
+    ours, theirs = trustme.CA(), trustme.CA()
+    tls = tls_flags(ours, tmp_path / "ours")
+    node = Node(tmp_path, NvmlStandIn(tmp_path), *tls, "--tls-require-client-cert")
+    flags = [FAST, f"--gpu-node={node.address}"]
+    certified = Sidecar(triton, [*flags, *tls])
+    stranger = Sidecar(triton, [*flags, *tls_flags(theirs, tmp_path / "theirs")])
+    with running(node, certified, stranger):
+        assert ask(node, "/healthz", tls=client(ours))[0] == 200  # the kubelet has no certificate
+        assert ask(node, "/gpus/v1", tls=client(ours))[0] == 403
+        wait_until(
+            lambda: b'name="NVIDIA L4"' in ask(certified, "/metrics", tls=client(ours))[1], "a GPU"
+        )
+        wait_until(
+            lambda: b"failed TLS" in ask(stranger, "/status.json", tls=client(theirs))[1],
+            "a refusal",
         )
 
 
