@@ -158,17 +158,31 @@ groups:
           evidence: *evidence
           runbook: docs/runbooks/TritonGpuFault.md
 
+      # Nothing shows that this Triton has ever run. The exporter calls it down after 20 minutes,
+      # but its image or its models may still be on their way. An alert that has begun carries on.
+      - record: pod:triton_up:never_seen
+        expr: |
+          triton_up == 0
+          unless on (namespace, job, instance, pod) (
+            max_over_time(triton_up[30m]) == 1
+            or max_over_time(triton_exporter_source_up{source=~"tap|log"}[30m]) == 1
+            or ALERTS{alertname="TritonDown"}
+          )
+
       # The range bridges a crash loop's short spells of starting.
       - alert: TritonDown
         expr: |
           triton_up == 0
           and ignoring (state) max_over_time(triton_pod_state{state="down"}[2m]) == 1
+          unless pod:triton_up:never_seen
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: 'Triton is down on {{ or $labels.pod $labels.instance }}'
-          description: It has stopped, hangs or keeps crashing. This is not a slow start-up.
+          description: >-
+            It has stopped, hangs or keeps crashing. With neither the tap nor a log, it may also
+            have restarted and still be loading.
           evidence: *evidence
           runbook: docs/runbooks/TritonDown.md
 
@@ -279,7 +293,7 @@ groups:
       # For pods with neither the tap nor a log, and for a Triton that never gets as far as a model.
       - alert: TritonStartupStuck
         expr: |
-          max without (state) (triton_pod_state{state="starting"}) == 1
+          (max without (state) (triton_pod_state{state="starting"}) == 1 or pod:triton_up:never_seen)
           unless on (namespace, job, instance, pod) ALERTS{alertname="TritonModelLoadStuck", alertstate="firing"}
         for: 30m
         labels:

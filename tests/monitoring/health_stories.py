@@ -1,6 +1,6 @@
 """Stalls, overload, GPU faults, and Tritons, exporters and sources that are down."""
 
-from tests.monitoring.stories import SERVICE, Fired, Pod, Story, about
+from tests.monitoring.stories import PATIENCE, SERVICE, Fired, Pod, Story, about
 
 
 def exporter_down(name, **labels):
@@ -81,9 +81,21 @@ STORIES = [
     Story(
         "a crash loop",
         "TritonDown",
-        [Pod("a", "starting:1 down:1 " * 10)],
+        [Pod("a", "starting:1 down:1 " * 10).shows("triton_exporter_source_up", source="tap")],
         [about("a", "Triton is down on a")],
         at=range(6, 20),
+    ),
+    Story(
+        "Triton stays down for hours",
+        "TritonDown",
+        [Pod("a", "healthy:5 down:150")],
+        [about("a", "Triton is down on a")],
+        at=(10, 40, 150),
+    ),
+    Story(
+        "a long image pull and a long load, with neither the tap nor a log",
+        "TritonDown",
+        [Pod("a", f"starting:{PATIENCE} down:{28 - PATIENCE} healthy:5")],
     ),
     Story(
         "a long start-up, one restart, and a scale-down",

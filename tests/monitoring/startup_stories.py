@@ -1,6 +1,6 @@
 """Upgrades that slow a load down, loads that hang or fail, and cold requests."""
 
-from tests.monitoring.stories import SERVICE, Fired, Pod, Story, about
+from tests.monitoring.stories import PATIENCE, SERVICE, Fired, Pod, Story, about
 
 MODEL = {"model": "bert", "version": "1"}
 OLD, NEW, NEWER = "2.9.0", "2.51.0", "2.60.0"  # as text, these would sort wrongly
@@ -124,7 +124,14 @@ STORIES = [
     Story(
         "with neither the tap nor a log",
         "TritonStartupStuck",
-        [Pod("a", "starting:40")],
+        [Pod("a", f"starting:{PATIENCE} down:60")],
+        [about("a", "Triton is still not ready on a")],
+        at=(30, 70),
+    ),
+    Story(
+        "the tap sees Triton start, and no model begin",
+        "TritonStartupStuck",
+        [Pod("a", "starting:40").shows("triton_exporter_source_up", source="tap")],
         [about("a", "Triton is still not ready on a")],
         at=(30,),
     ),

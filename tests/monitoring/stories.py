@@ -3,11 +3,13 @@
 import json
 from dataclasses import dataclass, field
 
+from exporter.analysis.pipeline import MAX_UNSEEN_STARTUP_SECONDS
 from exporter.analysis.verdict import PodState
 from tests.monitoring.rules import ALERTS, RULES_FILE
 
 UNREACHABLE = "unreachable"  # the scrape fails
 ABSENT = "absent"  # the target does not exist
+PATIENCE = MAX_UNSEEN_STARTUP_SECONDS // 60  # then a Triton that was never seen is `down`
 SERVICE = {"namespace": "ml", "job": "triton-exporter", "service": "ranker"}
 
 
