@@ -10,6 +10,7 @@ demo: $(READY) ## Run a small fleet of real Tritons, one of them slow
 	@$(BIN)/triton-exporter demo $(DEMO_FLAGS)
 
 test: check ## Lint, check types and run every test
+	@$(BIN)/python -m compileall -q exporter  # the tests start it hundreds of times
 	$(BIN)/pytest -n 3 --dist loadfile
 
 check: $(READY)

@@ -37,7 +37,7 @@ class Daemon:
             slow_ratio=settings.slow_ratio,
         )
         self._pipeline = Pipeline(scoring, settings.model_retention)
-        self._sources = Sources(settings, self._pipeline.scorer.peers_to_read)
+        self._sources = Sources(settings, scoring.sidecar_id, self._pipeline.scorer.peers_to_read)
         self._state: PodState | None = None
 
     async def run(self) -> None:
@@ -64,7 +64,7 @@ class Daemon:
         latest = await self._sources.read()
         snapshot = self._analyse(latest)
         if snapshot.verdict.state is not self._state:
-            _log_change(self._state, snapshot)
+            log_state_change(self._state, snapshot)
             self._state = snapshot.verdict.state
         passthrough = latest.metrics.passthrough if latest.metrics else ""
         return Publication(snapshot, self._pipeline.scorer.summary, latest.api, passthrough)
@@ -79,7 +79,7 @@ class Daemon:
             return self._pipeline.bare_snapshot(latest, PodState.UNSCORED, reason)
 
 
-def _log_change(before: PodState | None, snapshot: Snapshot) -> None:
+def log_state_change(before: PodState | None, snapshot: Snapshot) -> None:
     """Holds all the evidence, since the log outlives a deleted pod."""
     verdict = snapshot.verdict
     fields = {

@@ -22,7 +22,9 @@ class Address(NamedTuple):
 
 
 def parse_address(text: str) -> Address:
-    match = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]*)):(\d{1,5})", text.strip(), re.ASCII)
+    match = re.fullmatch(
+        r"(?:\[([\w:.%]+)\]|((?:[\w-]{1,63}(?:\.|(?=:)))*)):(\d{1,5})", text.strip(), re.ASCII
+    )
     if not match or not 0 < int(match[3]) < 65536:
         raise ValueError("expected HOST:PORT, such as 127.0.0.1:8003 or [::1]:8003")
     return Address(match[1] or match[2], int(match[3]))
@@ -63,6 +65,11 @@ def _readable(path: Path) -> Path:
     except OSError as error:
         raise ValueError(f"cannot read it: {error.strerror}") from None
     return path
+
+
+def _metrics_page(url: str) -> str:
+    parts = urlsplit(url)
+    return parts._replace(path=parts.path or "/metrics").geturl()
 
 
 def _dns_name(text: str) -> str:
@@ -114,13 +121,17 @@ class ListenerSettings(BaseSettings):
     def _check_tls(self) -> Self:
         if bool(self.tls_cert_file) != bool(self.tls_key_file):
             raise ValueError("--tls-cert-file and --tls-key-file go together; give both")
+        if self.tls_ca_file and not self.tls_cert_file:
+            raise ValueError(
+                "--tls-ca-file does nothing without --tls-cert-file and --tls-key-file"
+            )
         if self.tls_require_client_cert and not (self.tls_cert_file and self.tls_ca_file):
             raise ValueError("--tls-require-client-cert needs --tls-cert-file and --tls-ca-file")
         return self
 
 
 class Settings(ListenerSettings):
-    triton_metrics: Url = Field(
+    triton_metrics: Annotated[Url, AfterValidator(_metrics_page)] = Field(
         "http://127.0.0.1:8002/metrics", description="Triton's metrics page"
     )
     triton_grpc: RemoteEndpoint = Field(

@@ -11,7 +11,7 @@ from exporter.analysis.history import PodHistory
 from exporter.analysis.ledger import Ledger
 from exporter.analysis.live_lint import LiveLint
 from exporter.analysis.scoring import Observation, PodScorer, ScoringSettings
-from exporter.analysis.snapshot import Snapshot
+from exporter.analysis.snapshot import ModelReport, Snapshot
 from exporter.analysis.startup import StartupObservation, StartupTracker
 from exporter.analysis.verdict import PodState, Verdict
 from exporter.readings.round import Round
@@ -29,11 +29,12 @@ class Pipeline:
         self._gpu_watch = GpuWatch()
         self._lint = LiveLint()
         self._history = PodHistory(settings.window)
+        self._reports: tuple[ModelReport, ...] = ()
         self._began_at: float | None = None
         self._triton_seen = False
 
     def bare_snapshot(self, latest: Round, state: PodState, reason: str) -> Snapshot:
-        """What can be said with no analysis."""
+        """The counts and readings without the judgements, which is all there is if one fails."""
         return Snapshot(
             latest.timestamp,
             __version__,
@@ -44,17 +45,22 @@ class Pipeline:
             triton_version=self._ledger.triton_version,
             verdict=Verdict(state, reason),
             sources=latest.health,
+            models=self._reports,
+            gpus=latest.gpus.gpus if latest.gpus else (),
+            triton_gpus=latest.metrics.gpus if latest.metrics else (),
+            host=latest.host,
         )
 
     def observe(self, latest: Round) -> Snapshot:
         now = latest.now
+        self._reports = ()
         balance = self._ledger.advance(latest)
+        self._reports = balance.reports
         startup = self._startup.observe(
             StartupObservation(
                 now, latest.triton_up, balance.activities, latest.metrics, latest.tap, latest.log
             )
         )
-        triton_gpus = latest.metrics.gpus if latest.metrics else ()
         verdict = self.scorer.observe(
             Observation(
                 now=now,
@@ -62,7 +68,7 @@ class Pipeline:
                 triton_version=self._ledger.triton_version,
                 models=balance.activities,
                 gpus=latest.gpus,
-                triton_gpus=triton_gpus,
+                triton_gpus=latest.metrics.gpus if latest.metrics else (),
                 host=latest.host,
                 peers=latest.peers,
             )
@@ -80,10 +86,6 @@ class Pipeline:
         return replace(
             self.bare_snapshot(latest, verdict.state, verdict.reason),
             verdict=verdict,
-            models=balance.reports,
-            gpus=latest.gpus.gpus if latest.gpus else (),
-            triton_gpus=triton_gpus,
-            host=latest.host,
             startup=startup,
             findings=_worst_first(findings),
             dropped=dropped,

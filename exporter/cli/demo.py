@@ -3,6 +3,7 @@
 import argparse
 import math
 import signal
+import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -12,6 +13,7 @@ from rich.console import Console
 from rich.live import Live
 
 from exporter.analysis.snapshot import Snapshot
+from exporter.cli import PROGRAM
 from exporter.cli.client import parse_snapshot
 from exporter.demo.board import board
 from exporter.demo.fleet import DEMO_PODS, MAX_TRAFFIC_SECONDS, Fleet, Pod
@@ -42,7 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
             for name, pod in fleet.pods.items():
                 console.print(f"  {name:10} {pod.sidecar.url}/")
             slow = fleet.pods["pod-slow"].sidecar.url
-            console.print(f"\nTry: triton-exporter doctor --exporter {slow}", soft_wrap=True)
+            program = sys.argv[0] if Path(sys.argv[0]).name == PROGRAM else PROGRAM
+            console.print(f"\nTry: {program} doctor --exporter {slow}", soft_wrap=True)
             console.print("Verdicts take about 20 s. Ctrl-C stops everything.")
             _watch(fleet, console, time.monotonic() + seconds)
     console.print("\nStopped, and cleaned up.")

@@ -78,6 +78,8 @@ def install(release: str = LATEST) -> Installation:
         tag = "cp" + python.version.replace(".", "")
         pattern = rf"numpy-{numpy}-{tag}-{tag}-manylinux[\w.]*x86_64\.whl"
         unpack_wheel("numpy", pattern, folder / site)
+        # Each model instance imports it, so compile it once.
+        subprocess.run([python.program, "-m", "compileall", "-qq", folder / site], check=False)
         root = folder / "pytriton/tritonserver"
         stub = root / "backends/python/triton_python_backend_stub"
         if not stub.exists():

@@ -8,6 +8,13 @@ from exporter.readings.config import ConfigMessage, ModelConfig
 from exporter.readings.identity import ModelKey
 
 
+class ServerId(NamedTuple):
+    """A listening socket. Another inode on the same port is another Triton process."""
+
+    port: int
+    inode: str
+
+
 class RawCounters(NamedTuple):
     """Triton's running totals for one model. Each request is charged its whole batch's time."""
 
@@ -54,7 +61,7 @@ class MetricsReading:
     models: Mapping[ModelKey, ModelMetrics]
     gpus: tuple[TritonGpu, ...] = ()
     passthrough: str = ""  # the page, ready to serve again, where that was asked for
-    server_id: str | None = None  # differs between Triton processes, where that can be seen
+    server_id: ServerId | None = None  # None where it cannot be seen
     dropped_models: int = 0
 
 
@@ -71,5 +78,5 @@ class ApiReading:
     at: float  # when the statistics were asked for
     triton_version: str | None
     models: Mapping[ModelKey, ModelStatistics]  # the ready ones
-    server_id: str | None = None
+    server_id: ServerId | None = None
     dropped_models: int = 0

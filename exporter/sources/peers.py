@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 
 from exporter.readings.peers import MAX_SUMMARY_BYTES, PeerReply, decode_summary
@@ -13,6 +14,7 @@ from exporter.sources.http import HttpError, SidecarClient
 
 PEER_PATH = "/peer/v1"
 PEER_DEADLINE_SECONDS = 2.0
+ROUNDS_JUDGED = 12
 MAX_ADDRESSES = 16_384
 # A long answer is asked for less often, so that a round's share of it stays the same.
 ADDRESSES_PER_ROUND = 16
@@ -58,18 +60,24 @@ class DnsSource:
 class PeerSource:
     """`replies` is the last round's even when it failed, so that dead peers get replaced."""
 
-    def __init__(self, client: SidecarClient, choose: Callable[[], Sequence[str]]) -> None:
+    def __init__(
+        self, client: SidecarClient, own_id: str, choose: Callable[[], Sequence[str]]
+    ) -> None:
         self._client = client
+        self._own_id = own_id
         self._choose = choose
+        # Each round asks only some peers, so health is judged over several: "" is a good reply.
+        self._outcomes: deque[set[str]] = deque(maxlen=ROUNDS_JUDGED)
         self.replies: tuple[PeerReply, ...] = ()
 
     async def read(self) -> tuple[PeerReply, ...]:
-        outcomes = await asyncio.gather(*map(self._ask, self._choose()))
-        self.replies = tuple(reply for reply, _ in outcomes)
-        if outcomes and all(problem for _, problem in outcomes):
-            problems = sorted({problem for _, problem in outcomes})
+        asked = await asyncio.gather(*map(self._ask, self._choose()))
+        self.replies = tuple(reply for reply, _ in asked)
+        self._outcomes.append({problem for reply, problem in asked if not self._is_own(reply)})
+        problems = set[str]().union(*self._outcomes)
+        if problems and all(problems):
             raise SourceError(
-                f"no peer gave a summary; each one {' or '.join(problems)}",
+                f"no peer gave a summary; each one {' or '.join(sorted(problems))}",
                 "Check that the peers run, that a network policy lets sidecars reach each other, "
                 "and that all share the same token and TLS settings.",
             )
@@ -77,6 +85,9 @@ class PeerSource:
 
     async def close(self) -> None:
         await self._client.close()
+
+    def _is_own(self, reply: PeerReply) -> bool:
+        return reply.summary is not None and reply.summary.sidecar_id == self._own_id
 
     async def _ask(self, address: str) -> tuple[PeerReply, str]:
         summary, problem = None, ""

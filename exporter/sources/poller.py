@@ -6,6 +6,7 @@ import time
 from typing import Generic, TypeVar
 
 from exporter.readings.health import SourceHealth, SourceState
+from exporter.redaction import redact_text
 from exporter.sources.base import Source, SourceError, SourceOffError
 
 T = TypeVar("T")
@@ -77,20 +78,21 @@ class Poller(Generic[T]):
 
     def _fail(self, error: SourceError, began: float | None, *, timed_out: bool = False) -> None:
         off = isinstance(error, SourceOffError)
+        problem = redact_text(error.problem)  # it may quote a URL
         self.reading = None
         self.health = SourceHealth(
             self.health.name,
             SourceState.OFF if off else SourceState.DOWN,
-            error.problem,
+            problem,
             error.fix,
             None if began is None else time.monotonic() - began,
             self.health.failures + (not off),
             timed_out,
             began,
         )
-        if self._is_news(error.problem):
+        if self._is_news(problem):
             self._recovery_is_news = True
-            fields = {"source": self.health.name, "problem": error.problem, "fix": error.fix}
+            fields = {"source": self.health.name, "problem": problem, "fix": error.fix}
             level = logging.INFO if off else logging.WARNING
             _log.log(level, "source %s", self.health.state, extra={"fields": fields})
 

@@ -42,7 +42,7 @@ ChoosePeers = Callable[[Sequence[str], float], Sequence[str]]
 
 
 class Sources:
-    def __init__(self, settings: Settings, choose_peers: ChoosePeers) -> None:
+    def __init__(self, settings: Settings, sidecar_id: str, choose_peers: ChoosePeers) -> None:
         self._settings = settings
         self._patience = min(settings.interval * 0.4, MAX_PATIENCE_SECONDS)
         self._triton_gpus: tuple[str, ...] = ()
@@ -54,13 +54,16 @@ class Sources:
             settings.triton_metrics, access.metrics_client(), keep_page=settings.passthrough
         )
         api = ApiSource(
-            GrpcTransport(settings.triton_grpc, access), HttpTransport(settings.triton_http, access)
+            GrpcTransport(settings.triton_grpc, access),
+            HttpTransport(settings.triton_http, access),
+            lambda: self._metrics.reading.models if self._metrics.reading else (),
         )
         self.tap = TapSource(settings.tap_dir) if settings.tap_dir else None
         name = settings.peer_dns_address
         self._dns = DnsSource(name, settings.interval) if name else None
         self._peers = PeerSource(
             SidecarClient(settings, settings.peer_token_file),
+            sidecar_id,
             lambda: choose_peers(self._peer_addresses(), time.monotonic()),
         )
 

@@ -3,10 +3,10 @@
 import asyncio
 import hmac
 import logging
-import os
+import socket
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from aiohttp import web
@@ -14,7 +14,7 @@ from aiohttp.typedefs import Handler
 
 from exporter.credentials import Watched, server_context, watch_token
 from exporter.errors import CommandError
-from exporter.settings import ListenerSettings
+from exporter.settings import Address, ListenerSettings
 
 HEALTH_PATH = "/healthz"
 MAX_CONNECTIONS = 128
@@ -113,28 +113,53 @@ async def listen(
         app, access_log=None, logger=_silent, shutdown_timeout=0.2, keepalive_timeout=75
     )
     await runner.setup()
-    server = runner.server
-    assert server is not None
+    assert runner.server is not None
+    tls = _tls(settings)
+    with _bind(settings.listen) as listener:
+        accepting = asyncio.create_task(_accept(listener, runner.server, tls))
+        try:
+            yield
+        finally:
+            accepting.cancel()
+            await runner.cleanup()
 
-    def accept() -> asyncio.Protocol:
-        # The oldest makes way, so that idle connections cannot shut out the liveness probe.
-        for oldest in server.connections[: 1 - MAX_CONNECTIONS]:
-            if oldest.transport:
-                oldest.transport.abort()
-        return server()
 
-    host, port = settings.listen
+def _bind(address: Address) -> socket.socket:
+    host, port = address
+    both = host in ("", "::") and socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
     try:
-        socket = await asyncio.get_running_loop().create_server(
-            accept, host or None, port, ssl=_tls(settings), backlog=MAX_CONNECTIONS
-        )
+        listener = socket.create_server((host, port), family=family, dualstack_ipv6=both)
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        reason = str(error.strerror).partition(" (while")[0]
         raise CommandError(
-            f"cannot listen on {settings.listen}: {reason}. Choose another address with --listen"
+            f"cannot listen on {address}: {reason}. Choose another address with --listen"
         ) from None
-    try:
-        yield
-    finally:
-        socket.close()
-        await runner.cleanup()
+    listener.setblocking(False)
+    return listener
+
+
+async def _accept(listener: socket.socket, server: web.Server, tls: ssl.SSLContext | None) -> None:
+    """asyncio's own server hides connections until their handshake ends, so cannot cap them."""
+    loop = asyncio.get_running_loop()
+    connections: list[socket.socket] = []
+    handshakes: set[asyncio.Task[None]] = set()
+
+    async def hand_over(connection: socket.socket) -> None:
+        with suppress(OSError):
+            await loop.connect_accepted_socket(server, connection, ssl=tls)
+
+    while True:
+        try:
+            connection, _ = await loop.sock_accept(listener)
+        except OSError:  # the client has gone already, or file descriptors have run out
+            await asyncio.sleep(0.1)
+            continue
+        connections = [each for each in connections if each.fileno() >= 0] + [connection]
+        # The oldest makes way, so that idle connections cannot shut out the liveness probe.
+        if len(connections) > MAX_CONNECTIONS:
+            with suppress(OSError):
+                connections.pop(0).shutdown(socket.SHUT_RDWR)
+        handshakes.add(task := asyncio.create_task(hand_over(connection)))
+        task.add_done_callback(handshakes.discard)
+        await asyncio.sleep(0)

@@ -1,5 +1,6 @@
 """Tokens, TLS and limits on the listener of real daemons."""
 
+import asyncio
 import gzip
 import json
 import socket
@@ -10,9 +11,11 @@ from http.client import HTTPConnection, HTTPSConnection
 
 import pytest
 import trustme
+from aiohttp import ClientSession, web
 
-from exporter.demo.process import LOOPBACK, wait_until
-from exporter.web.listener import MAX_CONNECTIONS
+from exporter.demo.process import LOOPBACK, free_port, wait_until
+from exporter.settings import ListenerSettings
+from exporter.web.listener import MAX_CONCURRENT_REQUESTS, MAX_CONNECTIONS, listen
 from tests.daemon.support import eventually, log_entries, lone_sidecar, source
 
 ROUTES = ("/", "/metrics", "/status.json", "/configs.json", "/peer/v1")
@@ -53,14 +56,45 @@ def test_metrics_are_compressed_on_request(open_sidecar):
     assert b"\ntriton_up 0\n" in gzip.decompress(body)
 
 
-def test_idle_connections_cannot_shut_out_a_probe(open_sidecar):
+def assert_the_oldest_idle_connection_makes_way(sidecar, tls=None):
     with ExitStack() as stack:
         idle = [
-            stack.enter_context(socket.create_connection((LOOPBACK, open_sidecar.port), 30))
+            stack.enter_context(socket.create_connection((LOOPBACK, sidecar.port), 30))
             for _ in range(MAX_CONNECTIONS + 20)
         ]
-        assert ask(open_sidecar, "/healthz") == (200, b"ok\n")
+        assert ask(sidecar, "/healthz", tls=tls) == (200, b"ok\n")
         assert idle[0].recv(1) == b""
+
+
+def test_idle_connections_cannot_shut_out_a_probe(open_sidecar):
+    assert_the_oldest_idle_connection_makes_way(open_sidecar)
+
+
+async def test_requests_past_the_limit_are_refused_while_the_probe_is_answered():
+    admitted, release = asyncio.Semaphore(0), asyncio.Event()
+
+    async def hold(_):
+        admitted.release()
+        await release.wait()
+        return web.Response()
+
+    settings = ListenerSettings(listen=f"{LOOPBACK}:{free_port()}")
+    async with (
+        listen(settings, [web.get("/", hold)]),
+        ClientSession(f"http://{settings.listen}") as session,
+    ):
+
+        async def status(path):
+            async with session.get(path) as reply:
+                return reply.status
+
+        held = asyncio.gather(*(status("/") for _ in range(MAX_CONCURRENT_REQUESTS)))
+        for _ in range(MAX_CONCURRENT_REQUESTS):
+            await admitted.acquire()
+        assert (await status("/"), await status("/healthz")) == (503, 200)
+        release.set()
+        assert set(await held) == {200}
+        assert await status("/") == 200
 
 
 def test_a_port_in_use_is_one_line_and_exit_1(open_sidecar):
@@ -120,7 +154,7 @@ def test_mutual_tls_between_peers_and_for_clients(tmp_path):
         return next(each["state"] for each in sources if each["name"] == "peers")
 
     with lone_sidecar(tmp_path, *flags) as first:
-        assert ask(first, "/healthz", tls=client(authority))[0] == 200
+        assert_the_oldest_idle_connection_makes_way(first, tls=client(authority))
         assert ask(first, "/metrics", tls=client(authority))[0] == 403
         with pytest.raises((ssl.SSLError, ConnectionError)):
             ask(first, "/metrics", tls=client(authority, trustme.CA()))

@@ -61,6 +61,11 @@ def nested_json(request, _):
     request.reply(b"[" * 1_000_000)
 
 
+def many_small_values(request, _):
+    metrics = request.path == "/metrics"
+    request.reply(b"nv_a 1\n" * 2_000_000 if metrics else b'{"a":[' + b"{}," * 5_000_000 + b"{}]}")
+
+
 def compressed_bomb(request, _):
     request.reply(gzip.compress(bytes(1 << 20)) * 1024, **{"Content-Encoding": "gzip"})
 
@@ -71,7 +76,7 @@ def redirect(request, _):
 
 FAULTS = [
     *(slow, cut_short, cut_short_without_a_length, endless, not_utf8, not_http),
-    *(another_service, nested_json, compressed_bomb, redirect),
+    *(another_service, nested_json, many_small_values, compressed_bomb, redirect),
 ]
 
 
@@ -124,7 +129,7 @@ def test_it_asked_only_for_what_is_cheap_and_logged_each_problem_once(rig):
     _, proxy, sidecar, _ = rig
     wait_rounds(sidecar, 2)
     asked = {"/metrics", "/v2", "/v2/models/stats", "/v2/models/ranker/versions/1/config"}
-    assert proxy.paths == asked
+    assert asked <= proxy.paths <= {*asked, "/v2/models/ranker/versions/1/stats"}
     entries = log_entries(sidecar)
     problems = [(entry["source"], entry["problem"]) for entry in entries if "problem" in entry]
     assert len(problems) == len(set(problems))

@@ -147,6 +147,20 @@ def test_a_failed_reload_leaves_the_tap_trusted(tmp_path):
         assert b"hunter2" not in status
 
 
+def test_a_bug_in_the_judgements_costs_neither_the_counts_nor_the_daemon(tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from exporter.analysis.scoring import PodScorer\nPodScorer.observe = None\n"
+    )
+    with (
+        Triton(tmp_path, [Model()]) as triton,
+        Sidecar(triton, FAST, environment={"PYTHONPATH": str(tmp_path)}) as sidecar,
+    ):
+        eventually(value(sidecar, "triton_model_requests_total"), send(triton))
+        wait_rounds(sidecar, 2)
+        assert "report this bug" in sidecar.status()["verdict"]["reason"]
+        assert sum("traceback" in entry for entry in log_entries(sidecar)) == 1
+
+
 def test_versions_failures_and_the_end_of_an_unloaded_models_series(tmp_path):
     model = Model("ranker", versions=(1, 2))
     with (

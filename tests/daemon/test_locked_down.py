@@ -10,6 +10,7 @@ from exporter.demo.process import fetch, free_port
 from exporter.demo.repository import Behaviour, Model
 from exporter.demo.sidecar import Sidecar
 from exporter.demo.triton import Triton
+from exporter.sources.triton.transports import MAX_CONFIG_BYTES
 from tests.daemon.support import FAST, eventually, log_entries, send, source, value
 
 pytestmark = pytest.mark.real
@@ -32,13 +33,36 @@ def test_grpc_off_and_counter_latencies_off(tmp_path):
         assert page.value("triton_model_stage_seconds_total", stage="infer") >= sent * 0.01
 
 
+def test_model_namespacing(tmp_path):
+    flags = ["--model-namespacing=true"]
+    with (
+        Triton(tmp_path, [Model(warmup=((2, 3),))], flags=flags) as triton,
+        Sidecar(triton, FAST) as sidecar,
+    ):
+        triton.infer("ranker", 5)
+        namespace = str(triton.repository.models)
+        eventually(value(sidecar, "triton_model_batch_size_sum", model_namespace=namespace), 5)
+        assert sidecar.scrape().value("triton_model_requests_total") == 1
+
+
+def test_a_config_past_the_limit_costs_only_that_config(tmp_path):
+    huge = f'parameters {{ key: "a" value {{ string_value: "{"x" * MAX_CONFIG_BYTES}" }} }}'
+    models = [Model("huge", extra_config=huge), Model()]
+    with Triton(tmp_path, models) as triton, Sidecar(triton, FAST) as sidecar:
+        triton.infer("huge")
+        eventually(value(sidecar, "triton_model_requests_total", model="huge"), 1)
+        eventually(value(sidecar, "triton_model_max_batch_size"), 32)
+        assert sidecar.scrape().value("triton_model_max_batch_size", model="huge") is None
+
+
 def test_metrics_port_off(tmp_path):
     with Triton(tmp_path, [Model()]) as triton:
-        nowhere = f"--triton-metrics=http://127.0.0.1:{free_port()}/metrics"
+        nowhere = f"--triton-metrics=http://127.0.0.1:{free_port()}/metrics?token={SECRET}"
         with Sidecar(triton, [*FAST, nowhere]) as sidecar:
             eventually(value(sidecar, "triton_model_requests_total"), send(triton))
             assert sidecar.scrape().value("triton_up") == 1
             assert "--triton-metrics" in source(sidecar, "triton_metrics")["fix"]
+            assert SECRET not in f"{sidecar.status()} {sidecar.log.read_text()}"
 
 
 @pytest.mark.parametrize("header", ["triton-grpc-protocol-admin", "admin"], ids=["grpc", "http"])

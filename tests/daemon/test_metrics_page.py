@@ -66,6 +66,11 @@ def test_other_pages_are_refused(text, problem):
         parse_page(text, 0)
 
 
+def test_counters_that_triton_holds_at_zero_are_unknown():
+    page = 'nv_inference_request_success{model="m",version="1"} 0\n'
+    assert parse_page(page, 0).models[ModelKey("m", "1")].counters == {}
+
+
 def test_models_past_a_limit_are_a_counted_drop():
     names = ["x" * (MAX_LABEL_LENGTH + 1), *map(str, range(MAX_MODELS + 2))]
     lines = (f'nv_inference_request_success{{model="{name}",version="1"}} 1\n' for name in names)

@@ -10,6 +10,7 @@ import pytest
 from exporter.demo.process import fetch, free_port, wait_until
 from exporter.readings.peers import MAX_SUMMARY_BYTES
 from exporter.settings import Address, Settings
+from exporter.sources.base import SourceError
 from exporter.sources.http import SidecarClient
 from exporter.sources.peers import DnsSource, PeerSource
 from tests.daemon.support import (
@@ -74,11 +75,22 @@ async def test_bad_peers_cost_nothing_but_their_own_reply(honest):
             mock_server(lambda request: request.reply(summary), server_class=IPv6Server, host="::1")
         )
         good = [honest.address, str(Address("::1", over_ipv6.server_port))]
-        peers = PeerSource(SidecarClient(Settings()), lambda: bad + good)
+        peers = PeerSource(SidecarClient(Settings()), "", lambda: bad + good)
         replies = await peers.read()
         await peers.close()
     assert [reply.address for reply in replies if reply.summary] == good
     assert not followed
+
+
+async def test_a_pods_own_reply_does_not_count_as_a_peers(honest):
+    own_id = json.loads(fetch(f"{honest.url}/peer/v1"))["sidecar_id"]
+    addresses = [honest.address]
+    peers = PeerSource(SidecarClient(Settings()), own_id, lambda: addresses)
+    assert await peers.read()
+    addresses.append(f"127.0.0.1:{free_port()}")
+    with pytest.raises(SourceError, match="each one cannot be reached"):
+        await peers.read()
+    await peers.close()
 
 
 async def test_a_long_dns_answer_is_kept_whole_and_asked_for_rarely(monkeypatch):

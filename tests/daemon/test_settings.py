@@ -16,6 +16,8 @@ from exporter.settings import Address, Settings
         ("--grace=-1", "bad --grace '-1'"),
         ("--window=2", "--window (2 s) must be at least --interval (5 s)"),
         ("--listen=:70000", "bad --listen ':70000': expected HOST:PORT"),
+        ("--listen=a..b:12999", "bad --listen 'a..b:12999': expected HOST:PORT"),
+        ("--tls-ca-file=/dev/null", "--tls-ca-file does nothing without --tls-cert-file"),
         ("--peer=a:1 --peer=b", "bad --peer"),
         ("--peer-dns=http://peers", "bad --peer-dns 'http://peers': expected NAME or NAME:PORT"),
         (
@@ -49,7 +51,8 @@ def test_flags_win_over_variables(monkeypatch):
     monkeypatch.setenv("TRITON_EXPORTER_GRACE", "2m")
     monkeypatch.setenv("TRITON_EXPORTER_WINDOW", "9")
     monkeypatch.setenv("TRITON_EXPORTER_TAP_DIR", "")
-    settings = Settings(window="30s", peer_dns="peers.serving")
+    settings = Settings(window="30s", peer_dns="peers.serving", triton_metrics="http://triton:1/")
+    assert settings.triton_metrics == "http://triton:1/metrics"
     assert settings.peer == (Address("a", 1), Address("::1", 2))
     assert (settings.grace, settings.window, settings.tap_dir) == (120, 30, None)
     assert settings.peer_dns_address == Address("peers.serving", 8003)

@@ -15,6 +15,7 @@ from exporter.readings.triton import (
     ModelStatistics,
     RawBatchCounters,
     RawCounters,
+    ServerId,
 )
 
 KEY = ModelKey("ranker", "1")
@@ -90,13 +91,14 @@ class Watcher:
         loaded=True,
         lingers=False,
         api_age=0,
+        port=1,
         seconds=5,
         keys=(KEY,),
     ):
         """One round. Leaves `report` and `activity` for the first model."""
         self.now += seconds
         server = self.server
-        server_id = str(server.process) if self.local else None
+        server_id = ServerId(port, f"{port}-{server.process}") if self.local else None
         on_page = ModelMetrics(
             dict(server.page) if loaded or lingers else {}, dict(server.failures), 0
         )

@@ -133,6 +133,13 @@ def test_a_page_that_answers_a_round_before_the_api_does_not_make_warm_up_count(
     assert watcher.look().totals == server.clients
 
 
+def test_falling_back_from_grpc_to_http_is_no_restart(server):
+    watcher = Watcher(server)
+    for port in (8001, 8000, 8001):
+        server.serve(times=3)
+        assert watcher.look(port=port).totals == server.clients
+
+
 def test_series_go_after_an_unload_but_not_while_triton_is_silent(server):
     watcher = Watcher(server).look()
     assert watcher.look(metrics=False, api=False, seconds=9999).report.pending is None

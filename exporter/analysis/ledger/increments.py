@@ -60,6 +60,16 @@ def statistics_restarted(
     return False
 
 
+def may_be_reloaded(now: ModelStatistics, before: ModelStatistics) -> bool:
+    """Whether the config must be read again before the new counts can be trusted."""
+    if now is before:
+        return False
+    # With no clients yet, a reload with more warm-up looks just like the first of them.
+    warmup = expected_warmup(before.config, before.config.instance_count if before.config else 0)
+    unused = before.counters.executions <= warmup.total()
+    return unused or statistics_restarted(now, before, new_server=False)
+
+
 def difference(now: RawCounters, before: RawCounters) -> RawCounters:
     return RawCounters(*((a - b) % 2**64 for a, b in zip(now, before, strict=True)))
 

@@ -14,7 +14,7 @@ from exporter.analysis.ledger.tap_cursor import TapCursor
 from exporter.analysis.snapshot import ModelReport
 from exporter.readings.identity import MAX_MODELS, ModelKey
 from exporter.readings.round import Round
-from exporter.readings.triton import ApiReading, MetricsReading, ModelMetrics
+from exporter.readings.triton import ApiReading, MetricsReading, ModelMetrics, ServerId
 
 R = TypeVar("R", MetricsReading, ApiReading)
 V = TypeVar("V")
@@ -34,14 +34,15 @@ class _Arrivals(Generic[R]):
 
     def __init__(self) -> None:
         self._at: float | None = None
-        self._server_id: str | None = None
+        self._server_id: ServerId | None = None
         self.new_server = False
 
     def fresh(self, reading: R | None) -> R | None:
         if reading is None or reading.at == self._at:
             return None
-        self.new_server = len({self._server_id, reading.server_id} - {None}) == 2
-        self._at, self._server_id = reading.at, reading.server_id or self._server_id
+        old, new = self._server_id, reading.server_id
+        self.new_server = bool(old and new and old.port == new.port and old != new)
+        self._at, self._server_id = reading.at, new
         return reading
 
 

@@ -5,11 +5,12 @@ It never asks for the repository index: Triton answers that by listing what may 
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from exporter.analysis.ledger.increments import may_be_reloaded
 from exporter.readings.config import ModelConfig
 from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
 from exporter.readings.triton import ApiReading, ModelStatistics, RawBatchCounters, RawCounters
@@ -45,7 +46,10 @@ class _Known:
 
 
 class ApiSource:
-    def __init__(self, preferred: Transport, fallback: Transport) -> None:
+    def __init__(
+        self, preferred: Transport, fallback: Transport, on_page: Callable[[], Iterable[ModelKey]]
+    ) -> None:
+        self._on_page = on_page
         self._preferred = preferred
         self._fallback = fallback
         self._fallback_until = 0.0
@@ -81,11 +85,14 @@ class ApiSource:
 
     async def _read_from(self, transport: Transport) -> ApiReading:
         at, server = time.monotonic(), server_id(transport.url)
-        reply = await _within(STATISTICS_DEADLINE_SECONDS, _statistics(transport))
+        replies = await _within(
+            STATISTICS_DEADLINE_SECONDS, _statistics(transport, self._on_page())
+        )
         if server_id(transport.url) != server:
             raise CallError(RESTARTED)
         try:
-            listed = [(ModelKey(str(m.name), str(m.version)), m) for m in reply.model_stats]
+            entries = (entry for reply in replies for entry in reply.model_stats)
+            listed = [(ModelKey(str(entry.name), str(entry.version)), entry) for entry in entries]
             usable = [pair for pair in listed if pair[0].fits_in_labels][:MAX_MODELS]
             models = {key: self._decode(key, entry) for key, entry in usable}
         except (AttributeError, TypeError, ValueError, OverflowError):
@@ -121,7 +128,7 @@ class ApiSource:
 
     def _carry_over(self, models: dict[ModelKey, ModelStatistics]) -> None:
         def updated(known: _Known, statistics: ModelStatistics) -> _Known:
-            reloaded = statistics.counters.requests < known.statistics.counters.requests
+            reloaded = may_be_reloaded(statistics, known.statistics)
             return _Known(statistics, 0 if reloaded else known.config_asked_at)
 
         self._known = {
@@ -154,14 +161,26 @@ def _batch_counters(batch: Any) -> RawBatchCounters:
     return RawBatchCounters(int(infer.count), ns)
 
 
-async def _statistics(transport: Transport) -> Any:
-    try:
-        return await transport.statistics()
-    except CallError as error:
-        if error.restricted or not error.answered:
-            raise
-    # The call fails as a whole if any model goes away during it.
-    return await transport.statistics()
+async def _statistics(transport: Transport, on_page: Iterable[ModelKey]) -> Iterable[Any]:
+    """Replies that between them list the ready models."""
+    for _ in range(2):  # the call for all fails as a whole if any model goes away during it
+        try:
+            return [await transport.statistics()]
+        except CallError as error:
+            if error.restricted or not error.answered:
+                raise
+            refusal = error
+    # Under model namespacing it always fails, and the calls for single models work.
+    replies = []
+    for key in dict.fromkeys(ModelKey(each.name, each.version) for each in on_page):
+        try:
+            replies.append(await transport.statistics(key))
+        except CallError as error:
+            if not error.answered:  # as opposed to not ready, or in two namespaces
+                raise
+    if not replies:
+        raise refusal
+    return replies
 
 
 async def _within(seconds: float, call: Awaitable[T]) -> T:

@@ -13,6 +13,7 @@ from functools import lru_cache
 from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
 from exporter.readings.triton import MetricsReading, ModelMetrics, RawCounters, TritonGpu
 
+MAX_LINES = 100_000
 MAX_GPUS = 64
 MAX_LABEL_SETS = MAX_GPUS + 1
 MAX_FAILURE_REASONS = 16
@@ -80,9 +81,11 @@ class _ModelSeries:
             totals = self.counters.setdefault(gpu, {})
             totals[counter] = totals.get(counter, 0) + int(value) * factor
 
-    def frozen(self) -> ModelMetrics:
+    def frozen(self, *, counting: bool) -> ModelMetrics:
         counters = {gpu: RawCounters(**totals) for gpu, totals in self.counters.items()}
-        return ModelMetrics(counters, self.failures, self.pending, self.load_seconds)
+        return ModelMetrics(
+            counters if counting else {}, self.failures, self.pending, self.load_seconds
+        )
 
 
 def parse_page(text: str, at: float) -> MetricsReading:
@@ -91,6 +94,10 @@ def parse_page(text: str, at: float) -> MetricsReading:
         raise ValueError("holds none of Triton's nv_* series")
     if not text.endswith("\n"):
         raise ValueError("cut its reply short")
+    if text.count("\n") > MAX_LINES:
+        raise ValueError(f"sent more than the limit of {MAX_LINES} lines")
+    # counter_latencies=false takes the durations away, and holds the other counters at 0.
+    counting = "nv_inference_request_success" not in text or "_duration_us" in text
     models: dict[tuple[str, str, str], _ModelSeries] = {}
     gpus: dict[str, dict[str, float]] = defaultdict(dict)
     dropped = 0
@@ -110,7 +117,7 @@ def parse_page(text: str, at: float) -> MetricsReading:
                 dropped += name == "nv_inference_request_success"
     return MetricsReading(
         at,
-        {ModelKey(*key): series.frozen() for key, series in models.items()},
+        {ModelKey(*key): series.frozen(counting=counting) for key, series in models.items()},
         tuple(TritonGpu(uuid, **values) for uuid, values in gpus.items()),
         dropped_models=dropped,
     )

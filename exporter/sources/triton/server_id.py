@@ -3,20 +3,22 @@
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from exporter.readings.triton import ServerId
+
 RESTARTED = "started or stopped while it was read"
 
 _LOCAL_HOSTS = ("127.0.0.1", "::1", "localhost")
 _LISTENING = b"0A"
 
 
-def server_id(url: str) -> str | None:
-    """The inode of the socket that listens at a loopback URL. None elsewhere, or if unsure."""
+def server_id(url: str) -> ServerId | None:
+    """The socket that listens at a loopback URL. None elsewhere, or if unsure."""
     parts = urlsplit(url)
     if parts.hostname not in _LOCAL_HOSTS or not parts.port:
         return None
     port = b":%04X" % parts.port
     inodes = [*_listeners("tcp", port), *_listeners("tcp6", port)]
-    return inodes[0] if len(inodes) == 1 else None
+    return ServerId(parts.port, inodes[0]) if len(inodes) == 1 else None
 
 
 def _listeners(table: str, port: bytes) -> list[str]:

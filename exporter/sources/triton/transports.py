@@ -20,6 +20,8 @@ os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 import grpc
 
 MAX_STATISTICS_BYTES = 16 * MIB
+MAX_JSON_VALUES = 600_000
+MAX_GRPC_BYTES = 3 * MIB  # about as many statistics
 MAX_CONFIG_BYTES = MIB
 
 
@@ -37,8 +39,8 @@ class Transport(Protocol):
 
     async def version(self) -> str: ...
 
-    async def statistics(self) -> Any:
-        """Shaped like ModelStatisticsResponse."""
+    async def statistics(self, model: ModelKey | None = None) -> Any:
+        """Of one model or of all, shaped like ModelStatisticsResponse."""
 
     async def config(self, model: ModelKey) -> ConfigMessage: ...
 
@@ -56,8 +58,9 @@ class GrpcTransport:
     async def version(self) -> str:
         return str((await self._call("ServerMetadata")).version)
 
-    async def statistics(self) -> Any:
-        return await self._call("ModelStatistics")
+    async def statistics(self, model: ModelKey | None = None) -> Any:
+        name, version = (model.name, model.version) if model else ("", "")
+        return await self._call("ModelStatistics", name=name, version=version)
 
     async def config(self, model: ModelKey) -> ConfigMessage:
         config = (await self._call("ModelConfig", name=model.name, version=model.version)).config
@@ -79,8 +82,12 @@ class GrpcTransport:
             request.SerializeToString,
             getattr(service_pb2, f"{method}Response").FromString,
         )
+        metadata = tuple(
+            (name, value.encode() if name.endswith("-bin") else value)  # gRPC insists on that
+            for name, value in self._access.headers().items()
+        )
         try:
-            reply = await call(request(**fields), metadata=tuple(self._access.headers().items()))
+            reply = await call(request(**fields), metadata=metadata)
         except grpc.aio.AioRpcError as error:
             raise _grpc_error(error) from None
         if reply is None:
@@ -89,7 +96,7 @@ class GrpcTransport:
 
     def _connect(self) -> grpc.aio.Channel:
         options: list[tuple[str, Any]] = [
-            ("grpc.max_receive_message_length", MAX_STATISTICS_BYTES),
+            ("grpc.max_receive_message_length", MAX_GRPC_BYTES),
             ("grpc.enable_http_proxy", 0),
             ("grpc.use_local_subchannel_pool", 1),  # so that a new channel forgets the back-off
         ]
@@ -126,12 +133,11 @@ class HttpTransport:
     async def version(self) -> str:
         return str(getattr(await self._objects("/v2", MAX_CONFIG_BYTES), "version", ""))
 
-    async def statistics(self) -> Any:
-        return await self._objects("/v2/models/stats", MAX_STATISTICS_BYTES)
+    async def statistics(self, model: ModelKey | None = None) -> Any:
+        return await self._objects(f"{_model_path(model)}/stats", MAX_STATISTICS_BYTES)
 
     async def config(self, model: ModelKey) -> ConfigMessage:
-        path = f"/v2/models/{quote(model.name, '')}/versions/{quote(model.version, '')}/config"
-        text = await self._text(path, MAX_CONFIG_BYTES)
+        text = await self._text(f"{_model_path(model)}/config", MAX_CONFIG_BYTES)
         try:
             return json_format.Parse(text, model_config_pb2.ModelConfig(), True)
         except (json_format.ParseError, RecursionError):
@@ -143,6 +149,9 @@ class HttpTransport:
     async def _objects(self, path: str, limit: int) -> Any:
         try:
             text = await self._text(path, limit)
+            # Parsed, small values take many times their bytes.
+            if not text.startswith("{") or sum(map(text.count, ",{[")) > MAX_JSON_VALUES:
+                raise ValueError
             return json.loads(text, object_hook=lambda fields: SimpleNamespace(**fields))
         except (ValueError, RecursionError):
             raise CallError("sent a reply that is not Triton's", answered=True) from None
@@ -154,3 +163,9 @@ class HttpTransport:
             if error.status in (401, 403):
                 raise CallError("is restricted", restricted=True) from None
             raise CallError(str(error), answered=error.status is not None) from None
+
+
+def _model_path(model: ModelKey | None) -> str:
+    if model is None:
+        return "/v2/models"
+    return f"/v2/models/{quote(model.name, '')}/versions/{quote(model.version, '')}"
