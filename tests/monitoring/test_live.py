@@ -21,6 +21,8 @@ from tests.monitoring.rules import hurried_rules
 pytestmark = pytest.mark.real
 
 PATIENCE_SECONDS = 180
+# The panels that pod-slow cannot fill: it never learns a history, and its config is sound.
+POD_FOR_PANEL = {"Slowdown against history": "pod-a", "Findings": "pod-old"}
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,15 @@ def spoil_two_loads(triton, stack):
 def rig(tmp_path_factory):
     """The demo fleet, and two pods that give the other panels something to show.
 
-    pod-old is left from before an upgrade. Its GPU is braked, one load failed and one hangs.
-    pod-new waits for a Triton that never starts.
+    pod-old is left from before an upgrade. Its GPU is braked, its model has no warm-up, one load
+    failed and one hangs. pod-new waits for a Triton that never starts.
     """
     folder = tmp_path_factory.mktemp("monitoring")
     fleet = Fleet(folder, sidecar_environment=NvmlStandIn(folder / "nvml").environment)
     braked = NvmlStandIn(folder / "braked")
     braked.set(clock_reasons=POWER_BRAKE)
-    old = Triton(folder / "pod-old", [replace(MODEL, instances=1)], release="2.33", tap=True)
+    unwarmed = replace(MODEL, instances=1, warmup=())
+    old = Triton(folder / "pod-old", [unwarmed], release="2.33", tap=True)
     sidecars = {
         "pod-old": Sidecar(
             old, [*QUICK_FLAGS, f"--log-file={old.log}"], environment=braked.environment
@@ -160,14 +163,10 @@ def test_every_query_returns_data(prometheus, name, everything):
     dashboard = grafana.DASHBOARDS[name]
 
     def gaps():
-        slow, healthy = (
-            choose(prometheus, dashboard, pod, everything=everything)
-            for pod in ("pod-slow", "pod-a")
-        )
         found = {}
         for panel in grafana.panels(dashboard):
-            # A pod that is slow from birth never learns a history.
-            values = healthy if panel["title"] == "Slowdown against history" else slow
+            pod = POD_FOR_PANEL.get(panel["title"], "pod-slow")
+            values = choose(prometheus, dashboard, pod, everything=everything)
             for target in panel["targets"]:
                 if missing := what_is_missing(prometheus, panel, target, values):
                     found[panel["title"], target["refId"]] = missing
