@@ -37,7 +37,7 @@ def untapped(triton, *flags):
 def test_warm_up_alone_is_not_client_traffic(triton):
     for sidecar in (Sidecar(triton, FAST), untapped(triton)):
         with sidecar:
-            eventually(lambda: len(sidecar.scrape().select("triton_model_requests_total")), 4)
+            eventually(value(sidecar, "triton_model_max_batch_size"), 32 * len(MODELS))
             eventually(value(sidecar, "triton_model_warmup_executions_total", model="ranker"), 9)
             page = sidecar.scrape()
             assert page.value("triton_model_requests_total") == 0

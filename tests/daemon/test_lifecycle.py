@@ -1,5 +1,6 @@
 """Totals stay exact while real Tritons die, freeze, reload and unload."""
 
+import json
 import os
 import signal
 from contextlib import contextmanager, suppress
@@ -101,8 +102,11 @@ def test_reloads_and_unloads(pod):
     assert_exact(triton, sidecar, watch)
 
     triton.load(MODEL)
-    send(triton, seconds=0.2)
+    since_reload = send(triton, seconds=0.2)
     assert_exact(triton, sidecar, watch)
+    if triton.tap_dir:  # the advisor must not mix two configs' traffic
+        recent = json.loads(fetch(f"{sidecar.url}/requests.json?model=ranker"))
+        assert len(recent["requests"]) == since_reload
 
     triton.unload("ranker")
     eventually(lambda: sidecar.status()["models"][0]["loaded"], False)

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from exporter.readings.identity import ModelKey
+from exporter.readings.startup import Step
 from exporter.readings.tap import RequestRecord, TapProcess, TapReading
 from exporter.sources.base import SourceError
 from exporter.sources.blocking import BlockingCall
@@ -18,20 +19,30 @@ class TapSource:
         self._folder = folder
         self._readers: dict[Path, ProcessReader] = {}
         self._ended: dict[Path, TapProcess] = {}
+        self._live: TapProcess | None = None
         self._read = BlockingCall("tap", self._read_files)
         self._ring_lock = asyncio.Lock()  # one copy of the ring in the making at a time
 
     async def read(self) -> TapReading:
-        return await self._read()
+        reading = await self._read()
+        self._live = reading.live
+        return reading
 
     async def recent_requests(self, model: ModelKey, limit: int) -> tuple[RequestRecord, ...]:
-        """The newest successful client requests in the live ring, by whole executions, in order."""
+        """The newest successful client requests in the live ring, by whole executions, in order.
+
+        Those from before the last load that `read` saw are left out: they ran another config.
+        """
         async with self._ring_lock:
             call = BlockingCall("tap ring", lambda: self._read_ring(model, limit))
             try:
-                return await call()
+                records = await call()
             finally:
                 call.close()
+        events = self._live.events if self._live else ()
+        loaded = Step.LOADED, model.name, model.version
+        since = max((e.at for e in events if (e.step, e.model, e.version) == loaded), default=0.0)
+        return tuple(record for record in records if record.started_at >= since)
 
     async def close(self) -> None:
         self._read.close()
