@@ -103,7 +103,7 @@ class Pod:
             in_flight=self.in_flight if self.tap else None,
             instances={
                 InstanceKey(f"ranker_0_{index}", "cpu"): {
-                    bucket: replace(cost, seconds=cost.seconds * slowdown)
+                    bucket: cost._replace(seconds=cost.seconds * slowdown)
                     for bucket, cost in costs.items()
                     if slowdown
                 }
