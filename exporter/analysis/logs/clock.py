@@ -1,7 +1,7 @@
 """Dates for a log whose lines have no year. Triton always writes UTC."""
 
 import calendar
-import time
+from datetime import UTC, datetime
 
 _DAY = 86400
 
@@ -29,7 +29,7 @@ class LogClock:
             years = [year]
         else:
             month, day = int(stamp[:2]), int(stamp[2:4])
-            year = time.gmtime(self._near).tm_year
+            year = datetime.fromtimestamp(self._near, UTC).year
             years = [year - 1, year, year + 1]
         if not (1971 <= year <= 9000 and 1 <= month <= 12 and 1 <= day <= 31):
             return None

@@ -1,10 +1,10 @@
 """What one run in a log comes to. These classes are also the shape of `analyze --json`."""
 
 import statistics
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from exporter.analysis.findings import Finding, Severity
 from exporter.analysis.logs.executions import InstanceLog, TimedExecution
@@ -112,7 +112,7 @@ def report_run(log: str, run: Run) -> RunReport:
 
 
 def _clock(at: float) -> str:
-    return time.strftime("%m-%d %H:%M:%S", time.gmtime(at))
+    return f"{datetime.fromtimestamp(at, UTC):%m-%d %H:%M:%S}"
 
 
 def _outcome(run: Run) -> str:
