@@ -1,7 +1,7 @@
 """Measures a sidecar's scoring work a round, against the size of its fleet and its models."""
 
 import time
-import tracemalloc
+from collections.abc import Sequence
 from dataclasses import replace
 from random import Random
 
@@ -16,7 +16,7 @@ from exporter.readings.peers import PeerReply, decode_summary, encode_summary
 _SETTINGS = ScoringSettings(grace=0, sidecar_id="own")
 _CONFIG = ModelConfig("a", max_batch_size=32, groups=(InstanceGroup("m", 2, ("gpu0",)),))
 _SIZES = (1, 2, 3, 4, 6, 8, 12, 16)
-_SETTLING_ROUNDS = 36
+_SETTLING_ROUNDS = 24
 
 
 class Sidecar:
@@ -63,25 +63,14 @@ class Sidecar:
         )
 
 
-def _held_mebibytes(pods: int, models: int) -> float:
-    tracemalloc.start()
-    sidecar = Sidecar(pods, models)
-    sidecar.settle()
-    held = tracemalloc.get_traced_memory()[0]
-    tracemalloc.stop()
-    return held / 2**20
-
-
-def main() -> None:
-    cases = [(20, 1, 2400), (10_000, 1, 2400), (1000, 100, 48), (1000, 1000, 24)]
-    sidecars = {case: Sidecar(*case[:2]) for case in cases}
+def _measure(fleet_sizes: Sequence[int], models: int, rounds: int) -> list[tuple[str, ...]]:
+    sidecars = {pods: Sidecar(pods, models) for pods in fleet_sizes}
     for sidecar in sidecars.values():
         sidecar.settle()
-    for index in range(max(rounds for *_, rounds in cases)):  # in turns, so that noise is shared
-        for (*_, rounds), sidecar in sidecars.items():
-            if index < rounds:
-                sidecar.round()
-    rows = [
+    for _ in range(rounds):  # in turns, so that noise is shared
+        for sidecar in sidecars.values():
+            sidecar.round()
+    return [
         (
             f"{pods:,}",
             f"{models:,}",
@@ -89,12 +78,15 @@ def main() -> None:
             f"{each.bytes_read / each.reads:,.0f}",
             f"{each.cpu_seconds / each.rounds * 1000:.2f} ms",
             f"{each.cpu_seconds / each.rounds / _SETTINGS.interval:.2%}",
-            f"{_held_mebibytes(pods, models):.1f} MiB" if models == 100 else "-",
         )
-        for (pods, models, _), each in sidecars.items()
+        for pods, each in sidecars.items()
     ]
+
+
+def main() -> None:
+    rows = _measure([20, 10_000], 1, 1200) + _measure([1000], 100, 24) + _measure([1000], 1000, 6)
     header = "pods", "models", "reads a round", "bytes a summary", "CPU a round", "of a core"
-    print(table((*header, "memory"), rows))
+    print(table(header, rows))
 
 
 if __name__ == "__main__":
