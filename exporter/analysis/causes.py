@@ -207,7 +207,7 @@ def _host_cpu(facts: _Facts) -> _Suspect:
         ("steal_share", "pressure_share", "throttled_share"),
         "Raise Triton's CPU limit, or size its thread pools to that limit."
         if throttled
-        else "Look for a busy neighbour on the node. If the CPU is being stolen: {cordon}.",
+        else "Look for a busy neighbour on the node. Is the CPU being stolen? {cordon}.",
     )
 
 
@@ -220,12 +220,12 @@ def _queueing(facts: _Facts) -> _Suspect:
         "It began mid-life, so the node is probably not to blame. {restart}."
         if facts.symptom.mid_life
         else "It has been so from birth, so suspect the host: TensorRT books host delay as queue "
-        "or output time. If a new pod there is slow too: {cordon}.",
+        "or output time. Is a new pod there slow too? {cordon}.",
     )
 
 
 def _unexplained(facts: _Facts) -> _Suspect:
-    step = "{restart}. If a new pod on this node is slow too, suspect the host or driver: {cordon}."
+    step = "{restart}. If the next is slow too, suspect the host or driver. {cordon} then."
     if facts.symptom.on_gpu and facts.here("thermal_share") is not None:
         return _Suspect(
             Cause.GPU_CLEAN,

@@ -8,6 +8,7 @@ from typing import Any, Self, TypeAlias
 ConfigMessage: TypeAlias = Any
 
 _KIND_GPU, _KIND_CPU, _KIND_MODEL = 1, 2, 3
+_TYPE_STRING = 13
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class ModelConfig:
     groups: tuple[InstanceGroup, ...] = ()
     warmup: tuple[WarmupSample, ...] = ()  # what each instance runs while it loads
     variable_dims: bool = False
+    string_inputs: bool = False
     decoupled: bool = False
     sequence: bool = False
     ensemble: bool = False
@@ -43,6 +45,11 @@ class ModelConfig:
     @property
     def instance_count(self) -> int:
         return sum(group.count * len(group.devices) for group in self.groups)
+
+    @property
+    def variable_work(self) -> bool:
+        """Whether equal rows can be unequal work. A string has one shape and any length."""
+        return self.variable_dims or self.string_inputs
 
     @classmethod
     def from_message(cls, message: ConfigMessage) -> Self:
@@ -69,6 +76,7 @@ class ModelConfig:
                 if sample.batch_size  # Triton skips a sample without one
             ),
             variable_dims=any(-1 in tensor.dims for tensor in message.input),
+            string_inputs=any(tensor.data_type == _TYPE_STRING for tensor in message.input),
             decoupled=message.model_transaction_policy.decoupled,
             sequence=message.HasField("sequence_batching"),
             ensemble=ensemble,

@@ -61,8 +61,8 @@ class Assessor:
         self, own: Workload, references: Sequence[Workload], config: ModelConfig
     ) -> Assessment:
         """Raises NoComparisonError where the references did no work like this."""
-        scales = input_scales(own, references) if config.variable_dims else None
-        inputs_unknown = config.variable_dims and scales is None
+        scales = input_scales(own, references) if config.variable_work else None
+        inputs_unknown = config.variable_work and scales is None
         if scales is None:
             scales = dict.fromkeys(range(len(references)), 1.0)
         elif len(scales) < min(2, len(references)):

@@ -79,7 +79,7 @@ class InstanceBalance:
             }
             usual_pace = median_low(paces.values()) if paces else 1.0
             for key, pace in paces.items():
-                noise = (6 if config.variable_dims else 3) / sqrt(group[key].executions)
+                noise = (6 if config.variable_work else 3) / sqrt(group[key].executions)
                 score = log(pace / usual_pace) / log(max(SLOW_INSTANCE_RATIO, 1 + noise))
                 detail = f"takes {pace / usual_pace:.2g}x as long as its siblings"
                 yield "slow_instance", key, score, detail

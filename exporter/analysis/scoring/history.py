@@ -1,6 +1,7 @@
 """A model's own earlier windows: the baseline for a lone pod and for a fleet-wide regression."""
 
 from itertools import pairwise
+from math import log
 
 from exporter.analysis.scoring.capacity import row_rate
 from exporter.analysis.scoring.inputs import ScoringSettings
@@ -8,6 +9,7 @@ from exporter.readings.peers import Workload
 
 MIN_WINDOWS = 3
 MAX_WINDOWS = 8
+_COMPARED_WINDOWS = 4
 _RENEWAL_WINDOWS = 360  # six hours by default: a slow drift must not become the baseline
 _NEW_LOAD_RATIO = 1.2
 
@@ -20,9 +22,13 @@ class History:
         self._windows: list[Workload] = []  # oldest first
         self._added_at = self._renewed_at = 0.0
 
-    @property
-    def references(self) -> list[Workload]:
-        return list(self._windows) if len(self._windows) >= MIN_WINDOWS else []
+    def like(self, workload: Workload) -> list[Workload]:
+        """The windows nearest in load. One from an overload would tilt the line for all others."""
+        if len(self._windows) < MIN_WINDOWS:
+            return []
+        rate = row_rate(workload)
+        by_distance = sorted(self._windows, key=lambda each: abs(log(row_rate(each) / rate)))
+        return sorted(by_distance[:_COMPARED_WINDOWS], key=row_rate)
 
     def forget(self) -> None:
         self._windows = []

@@ -57,10 +57,11 @@ class Judge:
         return Judgement(state, mid_life=self._was_healthy)
 
     def judge(
-        self, own: Workload, peers: Sequence[Workload], config: ModelConfig, now: float
+        self, own: Workload, peers: Sequence[Workload], config: ModelConfig, now: float, excuse: str
     ) -> Judgement:
+        """An `excuse` is something outside the workloads that could explain a slowdown."""
         by_peers, peer_gap = _assess(self._by_peers, own, peers, config)
-        by_history, history_gap = _assess(self._by_history, own, self._history.references, config)
+        by_history, history_gap = _assess(self._by_history, own, self._history.like(own), config)
         assessments = {
             name: each for name, each in (("peers", by_peers), ("history", by_history)) if each
         }
@@ -71,10 +72,11 @@ class Judge:
 
         self._follow_regression(by_peers, by_history, now)
         speeding_up = self._speeding_up(by_peers, by_history, now)
-        held_back = self._held_back(by_peers, by_history) if deciding else ""
-        self._slow.update(
-            deciding.score if deciding else None, now, may_hold=not (held_back or speeding_up)
-        )
+        held_back = (excuse or self._held_back(by_peers, by_history)) if deciding else ""
+        if deciding and held_back:
+            self._slow.doubt(deciding.score, now)
+        else:
+            self._slow.update(deciding.score if deciding else None, now, may_hold=not speeding_up)
         if self._slow.holds and by_peers and by_peers.score >= 1 and _unchanged(by_history):
             self._history.forget()  # it was learnt before any peer could show it to be slow
             self._was_healthy = False

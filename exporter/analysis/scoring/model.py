@@ -1,6 +1,7 @@
 """Scores one load of one model."""
 
 import hashlib
+from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -32,6 +33,9 @@ class ModelScorer:
         self._key = first.key
         self._load = first.load
         self._intervals: list[ModelActivity] = []
+        self._recent: deque[tuple[float, float]] = deque(  # busy time, and the interval's length
+            maxlen=max(round(settings.window / settings.interval), 1)
+        )
         self._window = Window(settings)
         self._warming = Warming(settings)
         self._judge = Judge(settings, self._warming)
@@ -58,6 +62,9 @@ class ModelScorer:
     def observe(self, activity: ModelActivity, device_load: float, now: float) -> bool:
         """Says whether the model is past its grace, and so can be judged."""
         self._stall.observe(activity, self.config)
+        if activity.seconds:
+            busy = sum([cost.seconds for cost in activity.costs.values()])
+            self._recent.append((busy, activity.seconds))
         if self._excuse:
             return False
         self._warming.observe(activity, now)
@@ -69,7 +76,9 @@ class ModelScorer:
             self._intervals.append(activity)
         return True
 
-    def judge(self, comparable: Sequence[PeerSummary], neighbours_busy: float, now: float) -> None:
+    def judge(
+        self, comparable: Sequence[PeerSummary], neighbours_busy: float, excuse: str, now: float
+    ) -> None:
         """Ends a slice. `neighbours_busy` is other models' busy time a second on its device."""
         intervals, self._intervals = self._intervals, []
         if intervals:
@@ -85,7 +94,7 @@ class ModelScorer:
         ]
         if own:
             references = [workload for _, workload in self.peers]
-            self.judgement = self._judge.judge(own, references, self.config, now)
+            self.judgement = self._judge.judge(own, references, self.config, now, excuse)
         else:
             self.judgement = self._judge.no_traffic(now)
         self._verdict = self._judged_verdict(untimed=_untimed(intervals))
@@ -108,8 +117,16 @@ class ModelScorer:
 
     @property
     def busy(self) -> float:
-        """Busy time a second."""
-        return self.workload.busy_seconds / self.workload.seconds if self.workload else 0.0
+        """Busy time a second. A model that is not scored, or not yet, takes its share too."""
+        if self.workload:
+            return self.workload.busy_seconds / self.workload.seconds
+        busy, seconds = map(sum, zip((0.0, 0.0), *self._recent, strict=True))
+        return busy / seconds if seconds else 0.0
+
+    @property
+    def hides_work(self) -> bool:
+        """A decoupled model at work: Triton times its hand-offs, and not what they cost."""
+        return self.config.decoupled and self.busy > 0
 
     @property
     def verdict(self) -> ModelVerdict:
@@ -131,7 +148,7 @@ class ModelScorer:
         if by_peers and not by_peers.compute.doubtful and len(by_peers.references) >= MAX_PEERS / 2:
             return None
         own, workloads = self.workload, [workload for _, workload in self.peers]
-        alike = input_scales(own, workloads) if self.config.variable_dims else None
+        alike = input_scales(own, workloads) if self.config.variable_work else None
         candidates = range(len(workloads)) if alike is None else alike
         best = sorted(candidates, key=lambda index: _distance(own, workloads[index]))
         return [self.peers[index][0].sidecar_id for index in best[: MAX_PEERS * 3 // 4]]

@@ -116,8 +116,12 @@ class PodScorer:
         totals = {True: 0.0, False: 0.0}
         for model, share in busy.items():
             totals[model.on_gpu] += share
+        # An LLM backend places itself, so it counts as a neighbour whatever its config says.
+        hidden = any(model.hides_work for model in busy)
+        excuse = "a decoupled model beside it does work that Triton does not time" if hidden else ""
         for model in due:
-            model.judge(comparable, max(totals[model.on_gpu] - busy[model], 0.0), now)
+            neighbours = max(totals[model.on_gpu] - busy[model], 0.0)
+            model.judge(comparable, neighbours, excuse if model.on_gpu else "", now)
 
     def _is_alike(self, peer: PeerSummary) -> bool:
         own = self._summary

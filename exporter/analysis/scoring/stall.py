@@ -21,7 +21,7 @@ class StallWatch:
         if not activity.seconds:  # nothing was read, so nothing is known
             return
         had_work, self.waiting = self.waiting, _waiting(activity, config)
-        self._has_finished |= bool(activity.executions or activity.earlier_requests)
+        self._has_finished |= bool(activity.executions)
         if activity.executions:
             self._longest_execution = max(
                 [self._longest_execution * _FADE]

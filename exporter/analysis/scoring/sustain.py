@@ -47,6 +47,12 @@ class Sustain:
         else:
             self._clear()
 
+    def doubt(self, score: float, now: float) -> None:
+        """Takes a score that has an innocent explanation. It can be suspect, and no more."""
+        self.update(min(score, CLEAR_SCORE / 2 if self.holds else CLEAR_SCORE), now)
+        if score >= 1 and self._high_seconds is None:
+            self._high_seconds = 0.0
+
     def _while_holding(self, score: float, now: float) -> None:
         if score >= CLEAR_SCORE:
             self._low_since = None

@@ -28,7 +28,8 @@ def compare_queue(
     own: Workload, references: Sequence[Workload], config: ModelConfig
 ) -> WaitComparison | None:
     waits = _at_own_load(own, references, lambda each: each.queue_seconds)
-    if own.queue_seconds is None or not waits or config.sequence:  # sequences wait for a slot
+    # Sequences wait for a slot, and cache hits, which never wait, thin the mean by their share.
+    if own.queue_seconds is None or not waits or config.sequence or config.cached:
         return None
     expected = max(faster_typical(waits), _SHORTEST_SECONDS)
     if not capacity.has_idle_time(own, config):
@@ -46,7 +47,7 @@ def compare_tail(
     shapes = _at_own_load(own, references, _tail_shape)
     if not (own.p99_seconds and own.p50_seconds and shapes):
         return None
-    if config.variable_dims or config.sequence or config.cached:  # requests differ by nature
+    if config.variable_work or config.sequence or config.cached:  # requests differ by nature
         return None
     tails = [own.p50_seconds * shape for shape in shapes]
     expected = faster_typical(tails)

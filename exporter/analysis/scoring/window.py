@@ -85,7 +85,9 @@ class Window:
     def _arrivals(self, interval: ModelActivity) -> int:
         """A pod that falls behind is offered more than it finishes."""
         before, self._pending = self._pending, interval.pending or 0
-        return max(interval.requests + interval.failures + self._pending - before, 0)
+        # With no backlog, failures are bad requests, which ask no work of the model.
+        shed = interval.failures if before and self._pending else 0
+        return max(interval.requests + shed + self._pending - before, 0)
 
     def workload(
         self, now: float, neighbours_busy: float, contention: float | None
@@ -93,7 +95,7 @@ class Window:
         """None with too little traffic."""
         oldest = now - self._settings.window - self._settings.slice_seconds
         slices = [each for each in self._slices if each.ended_at > oldest]
-        if len(slices) >= _MIN_SLICES_TO_TRIM:
+        if sum([bool(each.costs) for each in slices]) >= _MIN_SLICES_TO_TRIM:
             # Every pod leaves out its slowest slice, so that one hiccup is not a window's worth.
             slices.remove(max(slices, key=_Slice.typical_latency))
         costs = _merged(cost for each in slices for cost in each.costs)

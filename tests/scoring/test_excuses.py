@@ -1,0 +1,98 @@
+"""Ordinary things that make a healthy pod look slow, or a slow one look fine."""
+
+from dataclasses import replace
+
+import pytest
+
+from exporter.analysis.scoring.history import History
+from exporter.analysis.verdict import PodState
+from exporter.readings.config import ModelConfig
+from exporter.readings.identity import ModelKey
+from exporter.readings.peers import SizeCost, Workload
+from exporter.triton_schema import model_config_pb2
+from tests.scoring.fleet import DEFAULT, Fleet, Pod, among, config
+
+
+def test_one_brief_spell_of_long_inputs_does_not_latch_slow():
+    variable = config(variable_dims=True)
+    pod = Pod(config=variable, width=1.5)
+    fleet = among(pod, config=variable).run(600)
+    pod.width = 2.3
+    fleet.run(60)
+    pod.width = 1.5
+    fleet.run(300)
+    assert PodState.SUSPECT in pod.states
+    assert PodState.SLOW not in pod.states
+
+
+def test_longer_strings_are_more_work():
+    message = model_config_pb2.ModelConfig(input=[{"data_type": "TYPE_STRING", "dims": [1]}])
+    strings = config(string_inputs=ModelConfig.from_message(message).string_inputs)
+    pod = Pod(config=strings, width=1.5, tap=True)
+    among(pod, config=strings, tap=True).run(500)
+    assert pod.state is PodState.UNSCORED
+
+
+def test_a_cold_cache_is_not_queueing():
+    cached = config(cached=True)
+    pod = Pod(config=cached, rate=55, queue_seconds=0.018)
+    among(pod, config=cached, rate=55, requests_per_batch=5, queue_seconds=0.018 / 5).run(500)
+    assert pod.state is PodState.HEALTHY
+
+
+@pytest.mark.parametrize("decoupled", [False, True])
+def test_a_model_loaded_beside_it_does_not_make_it_slow(decoupled):
+    pod = Pod(config=config(1, "gpu0"), rate=10, slowdown=1.1)
+    fleet = Fleet([pod]).run(700)
+    neighbour = Pod(
+        key=ModelKey("new", "1"), config=config(1, "gpu0", decoupled=decoupled), rate=30
+    )
+    pod.slowdown = 1.7
+    neighbour.slowdown = 0.001 if decoupled else 1.7  # a hand-off takes no time
+    observe = pod.scorer.observe
+    pod.scorer.observe = lambda seen: observe(
+        replace(seen, models=(*seen.models, neighbour.activity(5, fleet.chance)))
+    )
+    fleet.run(400)
+    assert PodState.SLOW not in pod.states
+
+
+def test_a_restarted_sidecar_is_patient_until_it_has_timed_an_execution():
+    pod = Pod(rate=0, tap=True, in_flight=1, earlier_requests=500)
+    fleet = Fleet([pod]).run(DEFAULT.window + 30)
+    assert PodState.STALLED not in pod.states
+    fleet.run(DEFAULT.grace)
+    assert pod.state is PodState.STALLED
+
+
+@pytest.mark.parametrize("offset", [0, 5, 10])
+def test_traffic_that_comes_once_a_minute_is_scored(offset):
+    pods = [Pod(slowdown=2, rate=0), *(Pod(rate=0) for _ in range(4))]
+    fleet = Fleet(pods).run(offset)
+    for rate, seconds in [(30, 10), (0, 50)] * 8:
+        for pod in pods:
+            pod.rate = rate
+        fleet.run(seconds)
+    assert [pod.state for pod in pods] == [PodState.SLOW, *[PodState.HEALTHY] * 4]
+
+
+def test_bad_requests_are_no_load():
+    class Refusing(Pod):
+        def activity(self, seconds, chance):
+            served = super().activity(seconds, chance)
+            return replace(served, failures=served.requests)
+
+    usual = {"contention": 0.8, "config": config(4, "gpu0"), "rate": 30}
+    pod = Refusing(slowdown=1.3, **usual)
+    among(pod, **usual).run(500)
+    assert pod.state is PodState.SLOW
+
+
+def test_history_offers_the_windows_nearest_in_load():
+    def at(rate):
+        return Workload(60, 100, rate, (SizeCost(0, 100, 100, 1.0),))
+
+    history = History(DEFAULT)
+    for minute, rate in enumerate((10, 300, 12, 400, 9, 500, 14, 600)):
+        history.offer(at(rate), minute * 60, unlike=False)
+    assert [each.arrival_rate for each in history.like(at(11))] == [9, 10, 12, 14]
