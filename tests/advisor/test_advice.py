@@ -92,7 +92,8 @@ def test_needless_delay_is_removed():
     slow = config(max_queue_delay_seconds=0.05)
     advice = advise(from_records(serve(arrivals(), delay=0.05), slow), slow, [0, 20_000])
     assert (
-        advice.recommendation.config == "dynamic_batching {\n  max_queue_delay_microseconds: 0\n}"
+        advice.recommendation.config == "dynamic_batching {\n  max_queue_delay_microseconds: 0\n"
+        "  # Keep the block's other settings.\n}"
     )
 
 

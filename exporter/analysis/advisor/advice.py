@@ -161,9 +161,8 @@ def _change(best: Prediction, why: str) -> Recommendation:
     reason = f"Set the delay to {delay} µs: {why}."
     if best.unseen_share >= NOTABLY_UNSEEN:
         reason += " This rests on batch sizes that were never measured, so try it on one pod first."
-    return Recommendation(
-        delay, reason, f"dynamic_batching {{\n  max_queue_delay_microseconds: {delay}\n}}"
-    )
+    settings = f"  max_queue_delay_microseconds: {delay}\n  # Keep the block's other settings.\n"
+    return Recommendation(delay, reason, f"dynamic_batching {{\n{settings}}}")
 
 
 def _warnings(
