@@ -115,6 +115,9 @@ class ProcessReader:
                 members[instance.model].append(instance)
         for index, instances in members.items():
             model = self._models.decoded[index]
+            if model.counts.unloaded:
+                for each in instances:
+                    each.forget_first_executions()
             if model.ever_served:
                 counts = {each.key: each.counts_in(model.generation) for each in instances}
                 self._assembled[model.key] = replace(model.counts, instances=counts)

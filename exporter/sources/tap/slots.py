@@ -21,13 +21,17 @@ class ModelSlot:
     ever_served: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class InstanceSlot:
     model: int
     key: InstanceKey
     counts: TapInstance
     generation: int  # of the load that its first executions followed; 0 with none
     firsts_fingerprint: int
+
+    def forget_first_executions(self) -> None:
+        """They are most of what an unloaded model would keep in memory until Triton restarts."""
+        self.counts = replace(self.counts, first_executions=(), first_at_size=())
 
     def counts_in(self, generation: int) -> TapInstance:
         """An earlier load's first executions stay in the file until new ones replace them."""
