@@ -48,7 +48,8 @@ class TritonPythonModel:
 
     def execute(self, requests: list[Any]) -> list[Any]:
         started = time.monotonic()
-        inputs = [backend.get_input_tensor_by_name(each, "INPUT").as_numpy() for each in requests]
+        tensors = [backend.get_input_tensor_by_name(each, "INPUT") for each in requests]
+        inputs = [tensor.as_numpy() for tensor in tensors]
         rows = sum(len(each) if each.ndim > 1 else 1 for each in inputs)
         warmup = not inputs[0].any()  # warm-up sends zeros, and clients send ones
 
@@ -73,7 +74,9 @@ class TritonPythonModel:
         self.record.write(json.dumps(entry) + "\n")
         if behaviour["fail"]:
             raise RuntimeError("this execution was told to fail")
-        return [backend.InferenceResponse([backend.Tensor("OUTPUT", each)]) for each in inputs]
+        # Through DLPack, since the backend misreads the size of a NumPy 2 array.
+        outputs = [backend.Tensor.from_dlpack("OUTPUT", each.to_dlpack()) for each in tensors]
+        return [backend.InferenceResponse([output]) for output in outputs]
 
     def cost(self, behaviour: Any, rows: int, elements: int, now: float) -> float:
         seconds = behaviour["base_seconds"] + rows * behaviour["row_seconds"]

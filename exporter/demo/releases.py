@@ -29,7 +29,7 @@ _WHEELS = {
         "0.7.0",
         "21f063ff93bb426d0c06b7a55e7eb9efcfe62c0dddd9a908e9877e18710128df",
         (2, 35),
-        ("3.11", "3.12", "3.10", "3.9", "3.8"),
+        ("3.11", "3.12", "3.13", "3.10", "3.9", "3.8"),
     ),
     "2.33": _Wheel(
         "0.2.0",
@@ -39,6 +39,8 @@ _WHEELS = {
     ),
 }
 RELEASES = tuple(_WHEELS)
+# The backend's stub was built against NumPy 1, which Python 3.13 does not have.
+_NUMPY = {"3.8": "1.24.4", "3.13": "2.1.3"}
 
 _DESCRIBE_PYTHON = """
 import json, sys, sysconfig
@@ -71,10 +73,9 @@ def install(release: str = LATEST) -> Installation:
     def unpack(folder: Path) -> None:
         pattern = rf"nvidia_pytriton-{wheel.version}-[\w.-]*x86_64\.whl"
         unpack_wheel("nvidia-pytriton", pattern, folder, wheel.sha256)
-        # The backend's stub was built against NumPy 1, and garbles tensors under NumPy 2. Newer
-        # stubs ignore PYTHONPATH, and take their packages from the first python3 on PATH.
+        # Newer stubs ignore PYTHONPATH, and take their packages from the first python3 on PATH.
         subprocess.run([python.program, "-m", "venv", "--without-pip", folder / "venv"], check=True)
-        numpy = "1.24.4" if python.version == "3.8" else "1.26.4"
+        numpy = _NUMPY.get(python.version, "1.26.4")
         tag = "cp" + python.version.replace(".", "")
         pattern = rf"numpy-{numpy}-{tag}-{tag}-manylinux[\w.]*x86_64\.whl"
         unpack_wheel("numpy", pattern, folder / site)
