@@ -13,6 +13,8 @@ from exporter.readings.distributions import sum_costs
 from exporter.readings.identity import ModelKey
 from exporter.readings.tap import TapInstance, TapModel, TapProcess
 
+_PROMPT_JUDGEMENTS = 4
+_LONGEST_REST = 12
 _COUNTED_AT_SIZE = 32  # further executions of a size add little to what is usual for it
 
 
@@ -21,6 +23,8 @@ class _Watched:
     load: int
     without_tap: FirstInterval = field(default_factory=FirstInterval)
     evidence: Hashable = None
+    judgements: int = 0
+    rounds_of_rest: int = 0
     instances: tuple[ColdInstance, ...] = ()
     finding: Finding | None = None
 
@@ -59,10 +63,16 @@ def _evidence(instance: TapInstance) -> Hashable:
 
 
 def _judge(watched: _Watched, activity: ModelActivity, model: TapModel) -> None:
+    if watched.rounds_of_rest:
+        watched.rounds_of_rest -= 1
+        return
     evidence = activity.config is None, *map(_evidence, model.instances.values())
     if evidence == watched.evidence:
         return
     watched.evidence = evidence
+    # Judging is dear, and later news seldom changes the verdict.
+    watched.judgements += 1
+    watched.rounds_of_rest = min(max(watched.judgements - _PROMPT_JUDGEMENTS, 0), _LONGEST_REST)
     early = {
         key: EarlyExecutions(instance.first_executions, instance.first_at_size)
         for key, instance in model.instances.items()

@@ -16,7 +16,7 @@ from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
 from exporter.readings.triton import ApiReading, ModelStatistics, RawBatchCounters, RawCounters
 from exporter.redaction import redact_config
 from exporter.sources.base import SourceError
-from exporter.sources.triton.server_id import RESTARTED, server_id
+from exporter.sources.triton.server_id import ServerWatch
 from exporter.sources.triton.transports import CallError, Transport
 
 T = TypeVar("T")
@@ -84,12 +84,14 @@ class ApiSource:
         await self._fallback.close()
 
     async def _read_from(self, transport: Transport) -> ApiReading:
-        at, server = time.monotonic(), server_id(transport.url)
+        at, watch = time.monotonic(), ServerWatch(transport.url)
         replies = await _within(
             STATISTICS_DEADLINE_SECONDS, _statistics(transport, self._on_page())
         )
-        if server_id(transport.url) != server:
-            raise CallError(RESTARTED)
+        try:
+            server = watch.confirm()
+        except ValueError as error:
+            raise CallError(str(error)) from None
         try:
             entries = (entry for reply in replies for entry in reply.model_stats)
             listed = [(ModelKey(str(entry.name), str(entry.version)), entry) for entry in entries]

@@ -7,7 +7,7 @@ from exporter.readings.triton import MetricsReading
 from exporter.sources.base import SourceError
 from exporter.sources.http import MIB, HttpClient, HttpError
 from exporter.sources.triton.metrics_page import parse_page, passthrough
-from exporter.sources.triton.server_id import RESTARTED, server_id
+from exporter.sources.triton.server_id import ServerWatch
 
 MAX_PAGE_BYTES = 16 * MIB
 FIX = (
@@ -23,13 +23,12 @@ class MetricsSource:
         self._keep_page = keep_page
 
     async def read(self) -> MetricsReading:
-        server = server_id(self._url)
+        watch = ServerWatch(self._url)
         try:
             # One model with an odd name must not cost the others their metrics.
             text = (await self._client.get(self._url, MAX_PAGE_BYTES)).decode(errors="replace")
             reading = parse_page(text, time.monotonic())
-            if server_id(self._url) != server:
-                raise ValueError(RESTARTED)
+            server = watch.confirm()
         except (HttpError, ValueError) as error:
             raise SourceError(f"{self._url} {error}", FIX) from None
         page = passthrough(text) if self._keep_page else ""
