@@ -1,6 +1,8 @@
 """The sidecar's loop: read the sources, analyse, publish."""
 
 import asyncio
+import gc
+import itertools
 import logging
 import secrets
 import time
@@ -17,6 +19,8 @@ from exporter.sources.peers import PEER_PATH
 from exporter.sources.wiring import Sources
 from exporter.web.listener import listen
 from exporter.web.routes import Publication, Routes
+
+ROUNDS_PER_COLLECTION = 60
 
 _ALARMING = (PodState.SLOW, PodState.STALLED, PodState.DOWN)
 _log = logging.getLogger(__name__)
@@ -53,7 +57,9 @@ class Daemon:
                 fields = {"address": str(settings.listen), "version": __version__}
                 _log.info("listening", extra={"fields": fields})
                 due = time.monotonic()
-                while True:
+                for number in itertools.count(1):
+                    if number % ROUNDS_PER_COLLECTION == 0:
+                        gc.collect()  # left alone, cycles that outlive a round pile up for hours
                     due = max(due + settings.interval, time.monotonic() + settings.interval / 10)
                     await asyncio.sleep(due - time.monotonic())
                     published = await self._round()

@@ -5,10 +5,11 @@
 #include <stdint.h>
 #include <time.h>
 
-enum { RESPONSE_FINAL = 1, RELEASE_ALL = 1 };
+enum { LOG_INFO = 0, RESPONSE_FINAL = 1, RELEASE_ALL = 1 };
 
 void *TRITONBACKEND_ModelConfig(void *model, uint32_t version, void **config);
 void *TRITONSERVER_MessageDelete(void *message);
+void *TRITONSERVER_LogMessage(int level, const char *file, int line, const char *text);
 void *TRITONBACKEND_ModelSetState(void *model, void *state);
 void *TRITONBACKEND_ModelInstanceName(void *instance, const char **name);
 void *TRITONBACKEND_ModelInstanceSetState(void *instance, void *state);
@@ -32,12 +33,18 @@ static uint64_t now(void) {
   return time.tv_sec * 1000000000ull + time.tv_nsec;
 }
 
-// The set-up calls that every real backend makes, and by which the tap follows a load.
+// The calls that real backends make, and by which the tap follows loads and unloads.
 void *TRITONBACKEND_ModelInitialize(void *model) {
   void *config;
   TRITONBACKEND_ModelConfig(model, 1, &config);
   TRITONSERVER_MessageDelete(config);
   return TRITONBACKEND_ModelSetState(model, &state);
+}
+
+void *TRITONBACKEND_ModelFinalize(void *model) {
+  (void)model;
+  return TRITONSERVER_LogMessage(LOG_INFO, __FILE__, __LINE__,
+                                 "TRITONBACKEND_ModelFinalize: delete model state");
 }
 
 void *TRITONBACKEND_ModelInstanceInitialize(void *instance) {
