@@ -4,10 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from exporter.analysis.ledger import Ledger
 from exporter.analysis.ledger.instances import logged_instance, sole_instance
 from exporter.analysis.ledger.tap_check import TapCheck
 from exporter.readings.config import InstanceGroup, ModelConfig
 from exporter.readings.identity import MAX_MODELS, InstanceKey, ModelKey
+from exporter.readings.round import Round
+from exporter.readings.triton import ApiReading, MetricsReading
 from tests.ledger.support import CONFIG, KEY, MS, Server, Watcher
 
 
@@ -164,6 +167,19 @@ def test_models_past_the_limit_are_a_counted_drop(server):
     watcher = Watcher(server).look(api=False, keys=keys)
     assert len(watcher.balance.reports) == MAX_MODELS
     assert watcher.ledger.dropped == {"models": 5}
+    watcher.look(api=False, keys=keys).look(metrics=False, api=False).look(api=False, keys=keys)
+    assert watcher.ledger.dropped == {"models": 5}
+    watcher.look(api=False, keys=[*keys[:-1], ModelKey("another", "1")])
+    assert watcher.ledger.dropped == {"models": 6}
+
+
+def test_a_model_that_the_sources_drop_is_counted_once():
+    ledger = Ledger(window=60, retention=300)
+    for now, (on_page, by_api) in enumerate([(2, 2), (2, 2), (None, None), (2, 3), (3, 3)]):
+        page = on_page and MetricsReading(now, {}, dropped_models=on_page)
+        reply = by_api and ApiReading(now, None, {}, dropped_models=by_api)
+        ledger.advance(Round(now, metrics=page, api=reply))
+    assert ledger.dropped == {"models": 3}
 
 
 ROUNDS = st.lists(

@@ -9,6 +9,7 @@ from exporter.analysis.activity import ModelActivity
 from exporter.analysis.findings import Finding
 from exporter.analysis.ledger.batches import TapView
 from exporter.analysis.ledger.counters import TritonView
+from exporter.analysis.ledger.drops import DroppedModels
 from exporter.analysis.ledger.model import ModelAccount, ModelView
 from exporter.analysis.ledger.tap_cursor import TapCursor
 from exporter.analysis.snapshot import ModelReport
@@ -50,7 +51,7 @@ class Ledger:
     def __init__(self, window: float, retention: float) -> None:
         self._window = window
         self._retention = retention
-        self.accounts: dict[ModelKey, ModelAccount] = {}
+        self.accounts: dict[ModelKey, ModelAccount] = {}  # in the order of their keys
         self.triton_version: str | None = None
         self._metrics: _Arrivals[MetricsReading] = _Arrivals()
         self._api: _Arrivals[ApiReading] = _Arrivals()
@@ -58,12 +59,12 @@ class Ledger:
         self._namespaced: dict[ModelKey, list[ModelKey]] = {}
         self._previous_round_at: float | None = None
         self._page_up_since: float | None = None
-        self._dropped_models = 0
+        self._dropped_models = DroppedModels()
 
     @property
     def dropped(self) -> dict[str, int]:
         counts = {
-            "models": self._dropped_models,
+            "models": self._dropped_models.total,
             "tap_executions": self._tap.untracked_executions,
             "tap_arrivals": self._tap.untracked_arrivals,
         }
@@ -93,7 +94,6 @@ class Ledger:
             self._learn_namespaces(metrics)
         if api:
             self.triton_version = api.triton_version or self.triton_version
-        self._dropped_models += max(each.dropped_models if each else 0 for each in (metrics, api))
 
         statistics = self._by_full_key(api.models) if api else {}
         live = latest.tap.live if latest.tap else None
@@ -101,6 +101,9 @@ class Ledger:
         gains = self._by_full_key(self._tap.advance(latest.tap)) if latest.tap else {}
         loaded = self._loaded(latest)
         self._open_accounts({*(loaded or ()), *gains}, latest.now)
+        self._dropped_models.by_sources(latest)
+        if loaded is not None:
+            self._dropped_models.by_ledger(loaded - self.accounts.keys())
         versions = Counter(key.name for key in loaded or self.accounts)
         logged = latest.log.executions if latest.log else {}
         metrics_down, api_down = latest.metrics is None, self._api_is_down(latest)
@@ -130,7 +133,7 @@ class Ledger:
                 self.triton_version,
             )
 
-        return {key: view(key) for key in sorted(self.accounts)}
+        return {key: view(key) for key in self.accounts}
 
     def _api_is_down(self, latest: Round) -> bool:
         """A failure from before the page came up only means that Triton was still starting."""
@@ -151,11 +154,12 @@ class Ledger:
         return counting if latest.metrics else None
 
     def _open_accounts(self, keys: set[ModelKey], now: float) -> None:
-        for key in sorted(keys - self.accounts.keys()):
+        new = sorted(keys - self.accounts.keys())
+        for key in new:
             if len(self.accounts) < MAX_MODELS and key.fits_in_labels:
                 self.accounts[key] = ModelAccount(key, now, self._window, self._retention)
-            else:
-                self._dropped_models += 1
+        if new:
+            self.accounts = {key: self.accounts[key] for key in sorted(self.accounts)}
 
     def _learn_namespaces(self, metrics: MetricsReading) -> None:
         """Only the page knows namespaces. The other sources' names are matched to its keys."""
