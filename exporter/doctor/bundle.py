@@ -19,6 +19,7 @@ from pydantic_core import to_json
 from exporter.analysis.snapshot import Snapshot
 from exporter.doctor.report import print_report
 from exporter.errors import CommandError
+from exporter.sources.triton.metrics_page import is_own_line
 from exporter.text import printable
 
 Fetch = Callable[[str], bytes]
@@ -90,10 +91,5 @@ def _folder_name(snapshot: Snapshot) -> str:
 
 def own_series(page: bytes) -> bytes:
     """Drops what --passthrough adds: Triton copies a config's `metric_tags` into its labels."""
-    return b"".join(
-        line
-        for line in page.splitlines(keepends=True)
-        if line.removeprefix(b"# HELP ")
-        .removeprefix(b"# TYPE ")
-        .startswith((b"triton_", b"process_"))
-    )
+    lines = page.splitlines(keepends=True)
+    return b"".join(line for line in lines if is_own_line(line.decode(errors="replace")))

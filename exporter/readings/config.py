@@ -7,6 +7,8 @@ from typing import Any, Self, TypeAlias
 # Triton's inference.ModelConfig protobuf, which ships without type stubs. Never changed once read.
 ConfigMessage: TypeAlias = Any
 
+MAX_CONFIG_BYTES = 1 << 20  # in any of its forms, live or in a file
+
 _KIND_GPU, _KIND_CPU, _KIND_MODEL = 1, 2, 3
 _TYPE_STRING = 13
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 MAX_MODELS = 2048
+MAX_GPUS = 64
 MAX_LABEL_LENGTH = 256
 
 

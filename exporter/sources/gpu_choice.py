@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from exporter.readings.gpu import Gpu, NvmlProblem
+from exporter.readings.identity import MAX_GPUS
 from exporter.sources.base import SourceError
 
-MAX_GPUS = 64
 NOT_VISIBLE = "NVML does not show it"
 ACCESS_FIX = (
     "Recreate the container: a systemd reload or a change of its resources can take its device "

@@ -16,10 +16,9 @@ MIB = 1 << 20
 class HttpError(Exception):
     """The message says what happened, and quotes nothing of the reply."""
 
-    def __init__(self, message: str, *, status: int | None = None, tls: bool = False) -> None:
+    def __init__(self, message: str, *, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
-        self.tls = tls
 
 
 class HttpClient:
@@ -57,7 +56,7 @@ class HttpClient:
                 return await _read_capped(reply, limit)
         except (aiohttp.ClientError, OSError) as error:
             tls = isinstance(error, aiohttp.ClientSSLError | ssl.SSLError)
-            raise HttpError("failed TLS" if tls else _describe(error), tls=tls) from None
+            raise HttpError("failed TLS" if tls else _describe(error)) from None
 
     async def close(self) -> None:
         """A later request connects afresh."""

@@ -9,9 +9,10 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from exporter.readings.gpu import Gpu, GpuReading
+from exporter.readings.identity import MAX_GPUS
 from exporter.settings import Address
 from exporter.sources.base import SourceError
-from exporter.sources.gpu_choice import MAX_GPUS, NOT_VISIBLE, choose_uuids, require_readable
+from exporter.sources.gpu_choice import NOT_VISIBLE, choose_uuids, require_readable
 from exporter.sources.http import HttpError, SidecarClient
 
 GPUS_PATH = "/gpus/v1"

@@ -10,7 +10,7 @@ from exporter.demo.process import fetch, free_port
 from exporter.demo.repository import Behaviour, Model
 from exporter.demo.sidecar import Sidecar
 from exporter.demo.triton import Triton
-from exporter.sources.triton.transports import MAX_CONFIG_BYTES
+from exporter.readings.config import MAX_CONFIG_BYTES
 from tests.daemon.support import FAST, eventually, log_entries, send, source, value
 
 pytestmark = pytest.mark.real

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from exporter.readings.gpu import Gpu
+from exporter.readings.identity import MAX_GPUS
 from exporter.settings import Address, ListenerSettings
 from exporter.sources import node_gpus
 from exporter.sources.base import SourceError
-from exporter.sources.gpu_choice import MAX_GPUS
 from exporter.sources.http import SidecarClient
 from exporter.sources.node_gpus import GPUS_PATH, MAX_REPLY_BYTES, NodeGpuSource, NodeReply
 from tests.gpu.test_catalogue import page

@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from exporter.readings.gpu import ClockReason, Gpu, NvmlProblem
+from exporter.readings.identity import MAX_GPUS
 from exporter.sources.base import SourceError, SourceOffError
-from exporter.sources.gpu_choice import MAX_GPUS
 from exporter.sources.nvml.xids import MAX_EVENTS_PER_READ, MAX_XIDS, UNKNOWN_XID
 from tests.gpu.reader import Reader
 from tests.gpu.stand_in import DRIVERS, H100_MIG, IDLE_RTX_4080, L4, Fault, NvmlStandIn

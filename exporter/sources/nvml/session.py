@@ -6,8 +6,9 @@ from dataclasses import replace
 import pynvml
 
 from exporter.readings.gpu import Gpu, NvmlProblem
+from exporter.readings.identity import MAX_GPUS
 from exporter.sources.base import SourceError, SourceOffError
-from exporter.sources.gpu_choice import ACCESS_FIX, MAX_GPUS, NOT_VISIBLE
+from exporter.sources.gpu_choice import ACCESS_FIX, NOT_VISIBLE
 from exporter.sources.nvml.device import LOST_CODES, Device, Handle
 from exporter.sources.nvml.xids import XidWatch
 

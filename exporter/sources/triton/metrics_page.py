@@ -10,11 +10,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
+from exporter.readings.identity import MAX_GPUS, MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
 from exporter.readings.triton import MetricsReading, ModelMetrics, RawCounters, TritonGpu
 
 MAX_LINES = 100_000
-MAX_GPUS = 64
 MAX_LABEL_SETS = MAX_GPUS + 1
 MAX_FAILURE_REASONS = 16
 
@@ -54,7 +53,6 @@ _GPU_FIELDS = {
 }
 _WANTED = {*_COUNTERS, _FAILURES, _PENDING, _LOAD, *_GPU_FIELDS}
 _PROMETHEUS_LABELS = ("instance", "job", "pod", "namespace", "container")
-_OUR_PREFIXES = ("triton_", "process_")
 
 
 @dataclass
@@ -140,11 +138,17 @@ def _unescape(value: str) -> str:
     return _ESCAPE.sub(lambda escape: "\n" if escape[1] == "n" else escape[1], value)
 
 
+def is_own_line(line: str) -> bool:
+    """Whether a sample or comment bears one of the exporter's own metric names."""
+    name = line.removeprefix("# HELP ").removeprefix("# TYPE ")
+    return name.startswith(("triton_", "process_"))
+
+
 def passthrough(text: str) -> str:
     """The page without the lines that would spoil a scrape of ours, and Prometheus's labels."""
     kept = []
     for line in _LINE.finditer(text):
-        if line[0].removeprefix("# HELP ").removeprefix("# TYPE ").startswith(_OUR_PREFIXES):
+        if is_own_line(line[0]):
             continue
         if _COMMENT.fullmatch(line[0]):
             kept.append(line[0] + "\n")

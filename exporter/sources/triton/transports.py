@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from google.protobuf import json_format
 
-from exporter.readings.config import ConfigMessage
+from exporter.readings.config import MAX_CONFIG_BYTES, ConfigMessage
 from exporter.readings.identity import ModelKey
 from exporter.settings import Address
 from exporter.sources.http import MIB, HttpError
@@ -22,7 +22,6 @@ import grpc
 MAX_STATISTICS_BYTES = 16 * MIB
 MAX_JSON_VALUES = 600_000
 MAX_GRPC_BYTES = 3 * MIB  # about as many statistics
-MAX_CONFIG_BYTES = MIB
 
 
 class CallError(Exception):
