@@ -34,7 +34,7 @@ def parse_seconds(text: str) -> float:
     match = re.fullmatch(r"(-?\d*\.?\d+)\s*(ms|s|m|h|)", text.strip())
     if not match:
         raise ValueError("expected seconds, or a duration such as 30s or 2m")
-    return float(match[1]) * _UNITS[match[2]]
+    return round(float(match[1]) * _UNITS[match[2]], 9)  # or 700ms would be more than 0.7
 
 
 def check_url(text: str) -> str:
@@ -179,7 +179,9 @@ class Settings(ListenerSettings):
     )
     node: Name = Field("", description="the name of this pod's node")
 
-    window: Seconds = Field(60, gt=0, description="traffic that each score covers")
+    window: Seconds = Field(
+        60, gt=0, description="traffic that each score covers; at least --interval"
+    )
     grace: Seconds = Field(120, ge=0, description="time left out after a model's first request")
     sustain: Seconds = Field(120, ge=0, description="how long a score of 1 must last to be slow")
     slow_ratio: float = Field(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from pydantic import ValidationError
 
 from exporter import __version__
 from exporter.settings import ENV_PREFIX, Address, Settings
@@ -65,6 +66,13 @@ SETTINGS = {
 
 def sidecar_of(objects, deployment="ranker"):
     return named(containers(pod_of(one(objects, "Deployment", deployment))), SIDECAR)
+
+
+def as_variables(settings):
+    def text(value):
+        return ",".join(value) if isinstance(value, list) else str(value)
+
+    return {ENV_PREFIX + flag.replace("-", "_").upper(): text(v) for flag, v in settings.items()}
 
 
 @pytest.fixture(scope="module")
@@ -245,6 +253,7 @@ def test_the_dashboards_are_the_committed_ones(everything):
         ({"service": "Ranker_v2"}, {}, "cannot name a Service"),
         ({"port": 8002}, {}, "already has port 8002"),
         ({"container": "server"}, {}, "set `container` to one of triton"),
+        ({"gpu": {"preset": "node", "node": {"address": "a:0"}}}, {}, "bad gpu.node.address"),
         ({"gpu": {"preset": "dra"}}, {"gpus": 0}, "no resources.claims to share"),
         ({"volumeMounts": [{"name": "logs", "mountPath": "/logs"}]}, {}, "not among the pod's"),
     ],
@@ -252,6 +261,43 @@ def test_the_dashboards_are_the_committed_ones(everything):
 def test_a_mistake_is_refused_by_name(exporter, values, message):
     with pytest.raises(RefusedError, match=re.escape(message)):
         render(exporter, **values)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"window": 4.9}, "settings.window (4.9 s) must be at least settings.interval (5 s)"),
+        ({"interval": "61s"}, "settings.window (60 s) must be at least settings.interval (61 s)"),
+        ({"window": "59m", "interval": "1h"}, "(3540 s) must be at least settings.interval (3600"),
+        ({"window": 0}, "settings.window (0 s)"),
+        ({"interval": "49ms"}, "settings.interval (0.049 s) must be at least 0.05 s"),
+        ({"grace": 1e-9}, 'bad settings.grace "1e-9": expected seconds'),
+        ({"triton-grpc": "triton:65536"}, 'bad settings.triton-grpc "triton:65536"'),
+        ({"peer": ["a:1", "b..c:1"]}, "bad settings.peer "),
+        ({"peer-dns": "http://peers"}, "expected NAME or NAME:PORT"),
+        ({"triton-http": "http://:8000"}, "bad settings.triton-http "),
+        ({"triton-metrics": "http://triton:metrics"}, "bad settings.triton-metrics "),
+        ({"cohort": "x" * 254}, "bad settings.cohort: expected at most 253 characters"),
+    ],
+)
+def test_a_setting_that_the_daemon_refuses_never_reaches_a_pod(settings, message):
+    with pytest.raises(ValidationError):
+        read_settings(as_variables(settings))
+    with pytest.raises(RefusedError, match=re.escape(message)):
+        render({"settings": settings})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"window": 5, "peer-dns": "peers.serving.svc.:65535", "triton-http": "https://[::1]"},
+        {"interval": "1m", "triton-grpc": ":9000", "cohort": "x" * 253},
+        {"interval": "700ms", "window": 0.7, "triton-metrics": "http://$(HOST):8002/m?a=b"},
+        {"interval": "50ms"},
+    ],
+)
+def test_a_setting_at_the_daemons_limit_is_kept(settings):
+    assert read_settings(environment(sidecar_of(render({"settings": settings}))))
 
 
 def test_no_other_container_may_truncate_the_taps_file():

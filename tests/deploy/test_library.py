@@ -24,7 +24,8 @@ pytestmark = pytest.mark.real
 
 TAP_ON = {"tap": {"enabled": True}}
 WRAPPER = """\
-{{ include "triton-exporter.inject" (dict "root" $ "template" "mine.workload") }}
+{{ include "triton-exporter.inject" (dict "root" $ "template" "mine.workload"
+  "values" .Values.override) }}
 {{- define "mine.workload" }}
 {{ .Values.workload }}
 {{- end }}
@@ -50,9 +51,9 @@ def inject(tmp_path_factory):
     (chart / "templates/exporter.yaml").write_text('{{ include "triton-exporter.objects" $ }}')
     helm("dependency", "update", "--skip-refresh", chart)
 
-    def rendered(original, exporter=None):
+    def rendered(original, exporter=None, **values):
         text = original if isinstance(original, str) else yaml.safe_dump(original)
-        return render(exporter, chart=chart, workload=text)
+        return render(exporter, chart=chart, workload=text, **values)
 
     return rendered
 
@@ -120,6 +121,11 @@ def test_the_user_can_be_left_to_the_platform(inject):
     [sidecar] = pod_of(one(inject(workload(), {"runAsUser": None}), "Deployment"))["initContainers"]
     assert sidecar["securityContext"]["runAsNonRoot"]
     assert "runAsUser" not in sidecar["securityContext"]
+
+
+def test_a_workloads_own_values_are_checked_though_the_schema_never_sees_them(inject):
+    with pytest.raises(RefusedError, match=r'bad settings\.log-level "verbose"'):
+        inject(workload(), override={"settings": {"log-level": "verbose"}})
 
 
 def test_a_leading_document_marker_is_fine(inject):

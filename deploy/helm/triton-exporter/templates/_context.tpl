@@ -77,15 +77,6 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
-{{/* A dict of flags as variables, which `doctor` inherits under `kubectl exec`. */}}
-{{- define "triton-exporter.variables" -}}
-{{- range $flag, $value := . }}
-- name: TRITON_EXPORTER_{{ $flag | replace "-" "_" | upper }}
-  {{- /* toJson writes a large number out in full, where join would give it an exponent. */}}
-  value: {{ kindIs "float64" $value | ternary (toJson $value) (join "," $value) | quote }}
-{{- end }}
-{{- end }}
-
 {{- define "triton-exporter.toolkitVariables" -}}
 - {name: NVIDIA_VISIBLE_DEVICES, value: all}
 - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}

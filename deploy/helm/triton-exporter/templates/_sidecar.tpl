@@ -1,7 +1,8 @@
 {{/* What the sidecar adds to a pod's spec. */}}
 {{- define "triton-exporter.sidecar" -}}
 {{- $access := include "triton-exporter.access" (list . "triton-exporter.sidecarSecrets") | fromYaml }}
-{{- $flags := merge (include "triton-exporter.sidecarFlags" . | fromYaml) $access.flags -}}
+{{- $flags := mergeOverwrite (include "triton-exporter.sidecarFlags" . | fromYaml) $access.flags .Values.settings }}
+{{- $_ := include "triton-exporter.checkFlags" $flags -}}
 {{ .Values.native | ternary "initContainers" "containers" }}:
   # It has no probes: a sidecar that is unready or restarting takes Triton out of service.
   - name: triton-exporter
@@ -24,7 +25,7 @@
           fieldRef:
             fieldPath: metadata.labels['{{ get $hashLabels .workload.kind | default "pod-template-hash" }}']
       {{- end }}
-      {{- include "triton-exporter.variables" (mergeOverwrite $flags .Values.settings) | indent 6 }}
+      {{- include "triton-exporter.variables" $flags | indent 6 }}
       {{- if eq .Values.gpu.preset "toolkit" }}
       {{- include "triton-exporter.toolkitVariables" . | nindent 6 }}
       {{- end }}
