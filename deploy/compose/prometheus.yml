@@ -9,5 +9,5 @@ scrape_configs:
   - job_name: triton-exporter
     static_configs:
       - targets: ["exporter:8003"]
-        # The labels that Kubernetes would give.
-        labels: {namespace: compose, service: example, pod: triton, node: docker}
+        # With compose_service and no namespace, alerts give Compose's commands, not kubectl's.
+        labels: {compose_service: exporter, service: example, pod: triton, node: docker}

@@ -2,7 +2,8 @@
 #
 # A pod is (namespace, job, instance, pod), and a service is (namespace, job, service). Labels that
 # a scrape does not add are empty, so with a plain static scrape a pod is a target and a service is
-# a job. Rules in a group run in order, and later ones read what earlier ones wrote.
+# a job. Only a target with a namespace is taken to be in Kubernetes, and given kubectl commands.
+# Rules in a group run in order, and later ones read what earlier ones wrote.
 groups:
   - name: triton-slow-pods
     rules:
@@ -66,8 +67,13 @@ groups:
             {{ range printf "triton_pod_slow_cause%s == 1" $pod | query }}Likeliest cause: {{ .Labels.cause }}. {{ end -}}
             Save the evidence before deleting the pod.
           evidence: &evidence >-
-            {{ if $labels.pod }}kubectl exec -n {{ $labels.namespace }} {{ $labels.pod }} -c triton-exporter --
-            triton-exporter doctor{{ else }}triton-exporter doctor --exporter http://{{ $labels.instance }}{{ end }}
+            {{ if and $labels.namespace $labels.pod -}}
+            kubectl exec -n {{ $labels.namespace }} {{ $labels.pod }} -c triton-exporter -- triton-exporter doctor
+            {{- else if $labels.compose_service -}}
+            docker compose exec -T {{ $labels.compose_service }} triton-exporter doctor
+            {{- else -}}
+            triton-exporter doctor --exporter http://{{ $labels.instance }}
+            {{- end }}
             --bundle - > bundle.tar.gz
           runbook: docs/runbooks/TritonPodSlow.md
 
@@ -92,7 +98,8 @@ groups:
           summary: '{{ $value }} pods have been slow on node {{ $labels.node }}'
           description: >-
             The slowness follows the node; {{ or $labels.pod $labels.instance }} is slow there now.
-            Save the evidence, then run: kubectl cordon {{ $labels.node }}
+            Save the evidence, then
+            {{ if $labels.namespace }}run: kubectl cordon {{ $labels.node }}{{ else }}take the node out of service.{{ end }}
           evidence: *evidence
           runbook: docs/runbooks/TritonNodeSlow.md
 
@@ -154,7 +161,8 @@ groups:
         annotations:
           summary: 'The GPU of {{ or $labels.pod $labels.instance }} reports a hardware fault'
           description: >-
-            Save the evidence, which names the fault{{ with $labels.node }}, then run: kubectl cordon {{ . }}{{ end }}
+            Save the evidence, which names the fault, then
+            {{ if and $labels.namespace $labels.node }}run: kubectl cordon {{ $labels.node }}{{ else }}take the node out of service.{{ end }}
           evidence: *evidence
           runbook: docs/runbooks/TritonGpuFault.md
 
@@ -169,7 +177,8 @@ groups:
             or ALERTS{alertname="TritonDown"}
           )
 
-      # The range bridges a crash loop's short spells of starting.
+      # The range bridges a crash loop's short spells of starting. Triton opens no port while it
+      # loads, so only the tap or a log can tell a restart from an outage.
       - alert: TritonDown
         expr: |
           triton_up == 0
@@ -181,8 +190,11 @@ groups:
         annotations:
           summary: 'Triton is down on {{ or $labels.pod $labels.instance }}'
           description: >-
-            It has stopped, hangs or keeps crashing. With neither the tap nor a log, it may also
-            have restarted and still be loading.
+            {{ $pod := printf "namespace=%q,job=%q,instance=%q,pod=%q" $labels.namespace $labels.job $labels.instance $labels.pod -}}
+            It has stopped, hangs or keeps crashing.
+            {{- if not (printf "triton_exporter_source_up{source=~'tap|log',%s} == 1" $pod | query) }}
+            Or it has restarted and is still loading, which looks the same with neither the tap nor a log.
+            Read Triton's log before you restart it: if models are loading, wait.{{ end }}
           evidence: *evidence
           runbook: docs/runbooks/TritonDown.md
 

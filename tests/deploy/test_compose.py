@@ -67,6 +67,13 @@ def test_prometheus_accepts_its_config_and_finds_the_rules(services, tmp_path):
     assert "1 rule files found" in output
 
 
+def test_alerts_name_the_service_that_can_run_doctor(services):
+    [job] = yaml.safe_load((COMPOSE / "prometheus.yml").read_text())["scrape_configs"]
+    [target] = job["static_configs"]
+    exporter = services[target["labels"]["compose_service"]]
+    assert read_settings(exporter["environment"]).pod == target["labels"]["pod"]
+
+
 def test_grafana_is_given_prometheus_and_the_dashboards(services):
     grafana = services["grafana"]
 

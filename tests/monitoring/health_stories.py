@@ -1,11 +1,34 @@
 """Stalls, overload, GPU faults, and Tritons, exporters and sources that are down."""
 
+import yaml
+
+from tests.monitoring.rules import COMPOSE_CONFIG
 from tests.monitoring.stories import PATIENCE, SERVICE, Fired, Pod, Story, about
+
+[COMPOSE_JOB] = yaml.safe_load(COMPOSE_CONFIG.read_text())["scrape_configs"]
+COMPOSE_LABELS = COMPOSE_JOB["static_configs"][0]["labels"]
+STOPPED = "It has stopped, hangs or keeps crashing."
+OR_LOADING = (
+    f"{STOPPED} Or it has restarted and is still loading, which looks the same with neither the "
+    "tap nor a log. Read Triton's log before you restart it: if models are loading, wait."
+)
 
 
 def exporter_down(name, **labels):
     summary = f"The exporter on {name} cannot be scraped"
     return Fired(Pod(name, "", **labels).labels, {"summary": summary})
+
+
+def gpu_fault_outside_kubernetes(title, labels, doctor):
+    pod = Pod("exporter", "healthy:10", static=True, **labels)
+    annotations = {
+        "summary": f"The GPU of {labels['pod']} reports a hardware fault",
+        "description": "Save the evidence, which names the fault, "
+        "then take the node out of service.",
+        "evidence": f"{doctor} --bundle - > bundle.tar.gz",
+    }
+    pods = [pod.finds("gpu_hardware_fault")]
+    return Story(title, "TritonGpuFault", pods, [Fired(pod.labels, annotations)], at=(2,))
 
 
 def another_program(name, life):
@@ -61,6 +84,16 @@ STORIES = [
         ],
         at=(2,),
     ),
+    gpu_fault_outside_kubernetes(
+        "the Compose stack is given Compose's command",
+        COMPOSE_LABELS,
+        "docker compose exec -T exporter triton-exporter doctor",
+    ),
+    gpu_fault_outside_kubernetes(
+        "a pod label without a namespace is no reason for kubectl",
+        {"pod": "a"},
+        "triton-exporter doctor --exporter http://exporter:8003",
+    ),
     Story(
         "a power cap, and a fault that flickers",
         "TritonGpuFault",
@@ -73,23 +106,38 @@ STORIES = [
     Story(
         "Triton stops",
         "TritonDown",
-        [Pod("a", "healthy:5 down:10 starting:1 healthy:5")],
-        [about("a", "Triton is down on a")],
+        [
+            Pod("a", "healthy:5 down:10 starting:1 healthy:5").shows(
+                "triton_exporter_source_up", source="log"
+            )
+        ],
+        [about("a", "Triton is down on a", STOPPED)],
         at=range(10, 15),
         quiet_at=(9, 16),
+    ),
+    Story(
+        "a long restart that only another pod's tap could see may still be loading",
+        "TritonDown",
+        [
+            Pod("a", "healthy:5 down:8 healthy:5"),
+            Pod("b", "healthy:18").shows("triton_exporter_source_up", source="tap"),
+        ],
+        [about("a", "Triton is down on a", OR_LOADING)],
+        at=(10, 12),
+        quiet_at=(13,),
     ),
     Story(
         "a crash loop",
         "TritonDown",
         [Pod("a", "starting:1 down:1 " * 10).shows("triton_exporter_source_up", source="tap")],
-        [about("a", "Triton is down on a")],
+        [about("a", "Triton is down on a", STOPPED)],
         at=range(6, 20),
     ),
     Story(
         "Triton stays down for hours",
         "TritonDown",
         [Pod("a", "healthy:5 down:150")],
-        [about("a", "Triton is down on a")],
+        [about("a", "Triton is down on a", OR_LOADING)],
         at=(10, 40, 150),
     ),
     Story(

@@ -8,6 +8,7 @@ import yaml
 ROOT = Path(__file__).parents[2]
 RULES_FILE = ROOT / "deploy/prometheus/rules.yaml"
 EXAMPLE_CONFIG = ROOT / "deploy/prometheus/prometheus.yml"
+COMPOSE_CONFIG = ROOT / "deploy/compose/prometheus.yml"
 RULES = [
     rule for group in yaml.safe_load(RULES_FILE.read_text())["groups"] for rule in group["rules"]
 ]

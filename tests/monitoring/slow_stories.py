@@ -129,7 +129,7 @@ STORIES = [
                 {
                     "summary": "2 pods have been slow on node n1",
                     "description": "The slowness follows the node; b:8003 is slow there now. "
-                    "Save the evidence, then run: kubectl cordon n1",
+                    "Save the evidence, then take the node out of service.",
                     "evidence": "triton-exporter doctor --exporter http://b:8003 "
                     "--bundle - > bundle.tar.gz",
                 },

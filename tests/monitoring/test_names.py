@@ -9,7 +9,7 @@ from exporter.web.catalogue import METRICS
 from tests.monitoring.grafana import DASHBOARDS, label_values, panels, query_variables
 from tests.monitoring.rules import ALERTS, RECORDS, ROOT, RULES
 
-TARGET_LABELS = {"namespace", "job", "instance", "pod", "node", "service"}
+TARGET_LABELS = {"namespace", "job", "instance", "pod", "node", "service", "compose_service"}
 KEYWORDS = {"and", "or", "unless", "offset", "bool"}
 GROUPING = r"\b(?:by|without|on|ignoring|group_left|group_right) \(([^)]*)\)"
 MATCHER = r'(\w+)(?:=~?|!=|!~)"([^"]*)"'
