@@ -1,6 +1,7 @@
 """`triton-exporter tap`: installs the tap, or prints the executions that it sees."""
 
 import argparse
+import os
 import shlex
 import sys
 import time
@@ -41,6 +42,12 @@ def _install(arguments: argparse.Namespace) -> None:
     print("Installed the tap. Start Triton with these, keeping what LD_PRELOAD already holds:")
     print(f"  LD_PRELOAD={printable(shlex.quote(str(library)))}")
     print(f"  TRITON_TAP_DIR={printable(shlex.quote(str(library.parent)))}")
+    # Only a warning: Triton's container may mount the folder with other options.
+    if os.statvfs(library).f_flag & os.ST_NOEXEC:
+        _warn(
+            f"{library.parent} is mounted noexec, so Triton cannot load the tap from it. Install "
+            "it in another folder and preload that copy; TRITON_TAP_DIR can stay as it is"
+        )
 
 
 def _follow(arguments: argparse.Namespace) -> None:
