@@ -8,20 +8,16 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, cast
-
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TransferSpeedColumn
 
 from exporter.analysis.logs.compare import Analysis, compare
 from exporter.analysis.logs.parser import LogParser
 from exporter.analysis.logs.report import RunReport, report_run
-from exporter.cli.analyze_report.terminal import print_analysis
 from exporter.errors import CommandError, UsageError
 from exporter.sources.log_file import SavedLog
-from exporter.text import printable
 
 STANDARD_INPUT = "-"
 
@@ -77,11 +73,8 @@ def _check_report_path(path: Path) -> None:
 def _read(name: str, label: str) -> tuple[list[RunReport], list[str]]:
     parser = LogParser(time.time())
     stream = sys.stdin.buffer if name == STANDARD_INPUT else Path(name).open("rb")  # noqa: SIM115
-    with stream, _progress_bar() as progress:
-        status = os.fstat(stream.fileno())
-        size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        task = progress.add_task(printable(label), total=size)
-        log = SavedLog(cast(io.BufferedIOBase, stream), lambda count: progress.advance(task, count))
+    with stream, _progress(label, os.fstat(stream.fileno())) as advance:
+        log = SavedLog(cast(io.BufferedIOBase, stream), advance)
         for block in log.blocks():
             parser.feed(block)
     parser.finish()
@@ -90,16 +83,12 @@ def _read(name: str, label: str) -> tuple[list[RunReport], list[str]]:
     return [report_run(label, each) for each in parser.runs], list(_remarks(log, parser))
 
 
-def _progress_bar() -> Progress:
-    return Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        DownloadColumn(),
-        TransferSpeedColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        disable=not sys.stderr.isatty(),
-    )
+def _progress(label: str, file: os.stat_result) -> AbstractContextManager[Callable[[int], None]]:
+    if not sys.stderr.isatty():  # importing the bar takes as long as reading several megabytes
+        return nullcontext(lambda count: None)
+    from exporter.cli.analyze_report.progress import progress_bar
+
+    return progress_bar(label, file.st_size if stat.S_ISREG(file.st_mode) else None)
 
 
 def _why_empty(parser: LogParser) -> str:
@@ -129,6 +118,8 @@ def _present(analysis: Analysis, arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json.dumps(dataclasses.asdict(analysis, dict_factory=_in_microseconds), indent=2))
     else:
+        from exporter.cli.analyze_report.terminal import print_analysis
+
         print_analysis(analysis)
     if arguments.html:
         from exporter.cli.analyze_report.page import render_analysis

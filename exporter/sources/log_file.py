@@ -7,7 +7,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 
-from exporter.analysis.logs.scan import headers
+from exporter.analysis.logs.headers import headers
 from exporter.errors import CommandError
 from exporter.sources.log_text import BLOCK_BYTES, LogText
 

@@ -14,7 +14,7 @@ def each_line(change):
 
 
 def docker_json(line):
-    entry = json.dumps({"log": f"{line}\n", "stream": "stderr", "time": STAMP})
+    entry = json.dumps({"log": f"{line}\n", "stream": "stderr", "time": STAMP}, separators=",:")
     return entry.replace("<", "\\u003c").replace(">", "\\u003e")
 
 
@@ -59,6 +59,10 @@ FORMS = {
     "journal": each_line(lambda line: f"Jun 01 12:00:00 node7 tritonserver[812]: {line}"),
     "colours": each_line(lambda line: f"\x1b[1;32m{line[:5]}\x1b[0m{line[5:]}\x1b[K"),
     "docker json": each_line(docker_json),
+    "docker json from a terminal": each_line(lambda line: docker_json(f"{line}\r")),
+    "docker json with labels": each_line(
+        lambda line: docker_json(line).replace(',"time"', ',"attrs":{"app":"a"},"time"')
+    ),
     "cloud logging lines": each_line(lambda line: json.dumps(cloud_entry(line))),
     "cloud logging array": array(cloud_entry, indent=2),
     "cloud logging on one line": array(cloud_entry),

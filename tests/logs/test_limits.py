@@ -61,6 +61,8 @@ PIECES = [
     "] [request id: ",
     "] loading: :",
     "I0601 12:00:00.1 1 a",
+    "2024-06-01T12:00:00Z I 1 a",
+    '{"log":"\\n","stream":"stderr","time":"',
     '{"a":',
     "[{",
     "\x1b[1;",
@@ -72,6 +74,13 @@ def test_repetition_does_not_make_the_search_explode(tmp_path):
     (tmp_path / "log").write_text("\n".join(piece * (100_000 // len(piece)) for piece in PIECES))
 
     assert "no Triton lines found" in capped_analyze(tmp_path / "log").stderr
+
+
+def test_nor_does_it_after_headers(tmp_path):
+    pieces = [f"I0601 12:00:00.1 1 a.cc:1{piece}" for piece in PIECES if piece.startswith("]")]
+    (tmp_path / "log").write_text("\n".join(piece * (100_000 // len(piece)) for piece in pieces))
+
+    assert capped_analyze(tmp_path / "log").returncode == 0
 
 
 def test_a_damaged_json_entry_costs_only_itself(analyze):

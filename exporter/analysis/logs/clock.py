@@ -1,9 +1,11 @@
 """Dates for a log whose lines have no year. Triton always writes UTC."""
 
 import calendar
+import re
 from datetime import UTC, datetime
 
 _DAY = 86400
+_STAMP = re.compile(r"\d{4}(?: |-\d\d-\d\dT)\d\d:\d\d:\d\d", re.ASCII)
 
 
 class LogClock:
@@ -23,6 +25,8 @@ class LogClock:
         return self._seconds
 
     def _read(self, stamp: str) -> float | None:
+        if not _STAMP.fullmatch(stamp):
+            return None
         hour, minute, second = map(int, stamp[-8:].split(":"))
         if "T" in stamp:
             year, month, day = map(int, stamp[:10].split("-"))

@@ -43,6 +43,7 @@ class InstanceLog:
     _started_at: float | None = None
     _answered_at: float | None = None
     _size: int = 0
+    _slow_above: float = -1.0  # what it takes to be among the slowest
 
     @property
     def sizes(self) -> Histogram:
@@ -52,10 +53,11 @@ class InstanceLog:
     @property
     def usual_seconds(self) -> float | None:
         """The median of the latest executions. One alone says nothing of what is usual."""
-        return statistics.median_low(self._recent) if len(self._recent) > 1 else None
+        return round(statistics.median_low(self._recent), 6) if len(self._recent) > 1 else None
 
     def begin(self, at: float, requests: int) -> None:
-        self.end(self._answered_at)
+        if self._answered_at is not None:
+            self.end(self._answered_at)
         self.executions += 1
         self.requests += requests
         self._sizes[size_bucket(requests)] += 1
@@ -73,16 +75,21 @@ class InstanceLog:
         started_at, self._started_at, self._answered_at = self._started_at, None, None
         if started_at is None or at is None or at < started_at:
             return
-        seconds = round(at - started_at, 6)
+        seconds = at - started_at  # rounding is slow, so it waits until a time is kept or read
         self._recent.append(seconds)
-        early = self.executions <= FIRST_KEPT
-        if early or len(self.slowest) < SLOWEST_KEPT or seconds > self.slowest[0].seconds:
-            timed = TimedExecution(seconds, started_at, self._size, self.executions)
-            if early:
-                self.first.append(timed)
-            heapq.heappush(self.slowest, timed)
-            if len(self.slowest) > SLOWEST_KEPT:
-                heapq.heappop(self.slowest)
+        if seconds > self._slow_above or self.executions <= FIRST_KEPT:
+            self._keep(TimedExecution(round(seconds, 6), started_at, self._size, self.executions))
+
+    def _keep(self, timed: TimedExecution) -> None:
+        if timed.number <= FIRST_KEPT:
+            self.first.append(timed)
+        elif timed.seconds <= self._slow_above:
+            return
+        heapq.heappush(self.slowest, timed)
+        if len(self.slowest) > SLOWEST_KEPT:
+            heapq.heappop(self.slowest)
+        if len(self.slowest) == SLOWEST_KEPT:
+            self._slow_above = self.slowest[0].seconds
 
     def finish(self) -> None:
         """The log has ended."""

@@ -1,15 +1,15 @@
 """Shares a log's messages out among the runs of Triton that wrote them."""
 
 from exporter.analysis.logs.executions import InstanceLog
+from exporter.analysis.logs.headers import headers
+from exporter.analysis.logs.messages import ABOUT_THE_PROCESS, Kind
 from exporter.analysis.logs.run import ExecutionListener, Run
-from exporter.analysis.logs.scan import Kind, Scanner, headers
+from exporter.analysis.logs.scan import Process, Scanner
 
 MAX_RUNS = 200
 MAX_RECORDS = 100_000  # events, models and instances, of all the runs kept
 _BOOT_SECONDS = 5  # the lines of one boot lie this close together
 _PRELUDE_SECONDS = 60
-
-_Process = tuple[str, str]  # container and process id
 
 
 class LogParser:
@@ -22,8 +22,8 @@ class LogParser:
         self.listener: ExecutionListener | None = None  # hears of each client execution
         self._max_runs = max_runs
         self._scanner = Scanner(now)
-        self._current: dict[_Process, Run] = {}
-        self._prelude: tuple[_Process, float] | None = None
+        self._current: dict[Process, Run] = {}
+        self._prelude: tuple[Process, float] | None = None
         self._dropped_earlier = 0
 
     @property
@@ -36,13 +36,13 @@ class LogParser:
 
     def feed(self, lines: str) -> None:
         self.has_triton_lines = self.has_triton_lines or any(headers(lines))
-        for kind, at, origin, process_id, fields in self._scanner.entries(lines):
-            process = origin, process_id
-            if kind in _ABOUT_THE_PROCESS:
+        for process, messages in self._scanner.passages(lines):
+            kind, at, fields = messages[0]
+            if kind in ABOUT_THE_PROCESS:
                 self._place(kind, at, process, fields)
             else:
                 self._prelude = None
-                (self._current.get(process) or self._begin(process, at)).take(kind, at, fields)
+                (self._current.get(process) or self._begin(process, at)).take(messages)
         while len(self.runs) > 1 and sum(run.size for run in self.runs) > MAX_RECORDS:
             self._forget_oldest()
 
@@ -51,7 +51,7 @@ class LogParser:
             for instance in run.instances.values():
                 instance.finish()
 
-    def _place(self, kind: Kind, at: float, process: _Process, fields: tuple[str, ...]) -> None:
+    def _place(self, kind: Kind, at: float, process: Process, fields: tuple[str, ...]) -> None:
         if kind is Kind.BOOT:
             self._boot(at, process, *fields)
         elif kind is Kind.PRELUDE:
@@ -60,11 +60,11 @@ class LogParser:
         elif run := next((run for run in reversed(self.runs) if run.origin == process[0]), None):
             [run.triton_version] = fields
 
-    def _prelude_before(self, at: float, process: _Process) -> float | None:
+    def _prelude_before(self, at: float, process: Process) -> float | None:
         whose, began = self._prelude or (None, 0.0)
         return began if whose == process and 0 <= at - began <= _PRELUDE_SECONDS else None
 
-    def _boot(self, at: float, process: _Process, line: str) -> None:
+    def _boot(self, at: float, process: Process, line: str) -> None:
         # In a container every run has the same process id, so only these lines mark a restart.
         run = self._current.get(process)
         if run is None or not _belongs(run, at, line):
@@ -72,7 +72,7 @@ class LogParser:
         run.boot(at, line)
         self._prelude = None
 
-    def _begin(self, process: _Process, at: float) -> Run:
+    def _begin(self, process: Process, at: float) -> Run:
         run = self._current[process] = Run(process[0], at, self._heard)
         self.runs.append(run)
         if len(self.runs) > self._max_runs:
@@ -88,9 +88,6 @@ class LogParser:
     def _heard(self, instance: InstanceLog, requests: int) -> None:
         if self.listener:
             self.listener(instance, requests)
-
-
-_ABOUT_THE_PROCESS = (Kind.BOOT, Kind.PRELUDE, Kind.VERSION)
 
 
 def _belongs(run: Run, at: float, line: str) -> bool:

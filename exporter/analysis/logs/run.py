@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 
 from exporter.analysis.logs.executions import InstanceLog, RequestSizes
 from exporter.analysis.logs.history import History
-from exporter.analysis.logs.scan import Kind, failure_reason, unescape
+from exporter.analysis.logs.messages import Kind, Message, failure_reason, unescape
 from exporter.readings.identity import MAX_MODELS
 from exporter.readings.startup import StartupEvent, Step
 
@@ -75,10 +75,21 @@ class Run:
         self.started_at = self.first_at = min(at, self.first_at)
         self.revision += 1
 
-    def take(self, kind: Kind, at: float, fields: tuple[str, ...]) -> None:
-        if at > self.last_at:
-            self.last_at = at
-        _HANDLERS[kind](self, at, *fields)
+    def take(self, messages: Iterable[Message]) -> None:
+        for kind, at, fields in messages:
+            if at > self.last_at:
+                self.last_at = at
+            # Those of each request are called by name, which takes half as long as by the table.
+            if kind is _RESPONSE:
+                self._response(at)
+            elif kind is _REQUEST:
+                self._request(fields[0], fields[1])
+            elif kind is _EXECUTING:
+                self._executing(at, fields[0], fields[1], fields[2])
+            elif kind is _RELEASED:
+                self._released(at, fields[0])
+            else:
+                _HANDLERS[kind](self, at, *fields)
 
     def _executing(self, at: float, model: str, name: str, requests: str) -> None:
         if instance := self.instances.get((model, name)) or self._instance(model, name):
@@ -116,7 +127,7 @@ class Run:
         if instance := self._by_name.get(name):
             instance.end(at)
 
-    def _request(self, at: float, name: str, rows: str) -> None:
+    def _request(self, name: str, rows: str) -> None:
         model = self._models.get(name) or self._model(unescape(name))
         if model and (model.copies or not model.loading):  # or else it is for warm-up
             model.sizes.add(int(rows) or 1)
@@ -233,12 +244,11 @@ class Run:
         return kept
 
 
+# Looking up an enum's member is slow in Python 3.11.
+_RESPONSE, _REQUEST = Kind.RESPONSE, Kind.REQUEST
+_EXECUTING, _RELEASED = Kind.EXECUTING, Kind.RELEASED
 _HANDLERS: dict[Kind, Callable[..., None]] = {
-    Kind.EXECUTING: Run._executing,
     Kind.RUNNING: Run._running,
-    Kind.RESPONSE: Run._response,
-    Kind.RELEASED: Run._released,
-    Kind.REQUEST: Run._request,
     Kind.WARMUP: Run._warmup,
     Kind.LOADING: Run._load_queued,
     Kind.MODEL_SETUP: Run._model_setup,

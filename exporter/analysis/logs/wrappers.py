@@ -11,6 +11,10 @@ _JSON_LINE = re.compile(r'\n(\{ ?"[^\n]*)')
 _JSON_DOCUMENT = re.compile(r'\s*(?:\{\s*"entries":\s*)?(?=\[\s*\{)|\s*(?=\{\r?\n\s+")')
 _BETWEEN_ENTRIES = re.compile(r"[\s,\[\]]*")
 _ENTRY_BOUNDARY = re.compile(r'\}\s{0,8},?\s{0,8}(?=\{\s{0,8}")')
+_DOCKER_OPENING = '{"log":"'
+_DOCKER_SEAM = re.compile(
+    r'\\n"(?<!\\\\n"),"stream":"std(?:err|out)","time":"[-+.0-9:TZ]++"\}\n\{"log":"'
+)
 _TIMESTAMP = re.compile(r"\d{4}-(\d\d)-(\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?Z")
 # Docker, Cloud Logging, CloudWatch and Fluent Bit, journald, Loki.
 _TEXT_KEYS = ("log", "textPayload", "message", "MESSAGE", "line")
@@ -53,9 +57,9 @@ class Unwrapper:
             self._skipping = True
         if self._pending and (final or self._skipping):
             lines, self._pending = f"{text}\n", ""
-        if "{" in lines:
-            return _JSON_LINE.sub(_unwrap_line, f"\n{lines}")[1:]
-        return lines
+        if "{" not in lines:
+            return lines
+        return _docker_lines(lines) or _JSON_LINE.sub(_unwrap_line, f"\n{lines}")[1:]
 
     def _entries(self, text: str, final: bool) -> str:
         lines = []
@@ -78,6 +82,21 @@ class Unwrapper:
             self._pending, damaged = "", damaged + 1
         self.dropped_lines += damaged
         return "".join(f"{line}\n" for line in lines if line)
+
+
+def _docker_lines(lines: str) -> str | None:
+    """Where all the lines are Docker's, their texts are joined and decoded as one JSON string."""
+    if not lines.startswith(_DOCKER_OPENING):
+        return None
+    joined = _DOCKER_SEAM.sub(r"\\n", lines + _DOCKER_OPENING)
+    try:
+        # A line of another shape leaves a quote or a line break in the string, and so fails.
+        text: str = json.loads(f'"{joined[len(_DOCKER_OPENING) :]}"')
+    except ValueError:
+        return None
+    if "\r" in text:  # the container had a terminal
+        text = "\n".join([line.rstrip("\r") for line in text.split("\n")])
+    return _writable(text)
 
 
 def _unwrap_line(line: re.Match[str]) -> str:
@@ -108,7 +127,11 @@ def _text_of(entry: Any) -> str:
         text = _restored_header(entry) + text
     if "resource" in entry and (pod := _member(entry, "resource", "labels", "pod_name")):
         text = "\n".join(f"[pod/{pod}] {line}" for line in text.split("\n"))
-    # JSON can spell half a surrogate pair, which nothing downstream could write out.
+    return _writable(text)
+
+
+def _writable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which nothing downstream could write out."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
