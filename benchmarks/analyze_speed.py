@@ -61,9 +61,24 @@ def as_cri(text: str) -> str:
     )
 
 
+def as_compose(text: str) -> str:
+    return "".join(f"triton-1  | {line}\n" for line in text.splitlines())
+
+
+def as_cloud_logging(text: str) -> str:
+    """With few fields, which is the harder case: the cost is mostly per entry."""
+    rest = {"insertId": "8k2v0g1f3xq7p9ab", "timestamp": "2025-01-01T00:00:00.123456789Z"}
+    return "".join(json.dumps({"textPayload": line, **rest}) + "\n" for line in text.splitlines())
+
+
 def as_docker_json(text: str) -> str:
+    """As Go writes it: with no spaces, and with angle brackets escaped."""
     rest = {"stream": "stderr", "time": "2025-01-01T00:00:00.123456789Z"}
-    return "".join(json.dumps({"log": f"{line}\n", **rest}) + "\n" for line in text.splitlines())
+    entries = "".join(
+        json.dumps({"log": f"{line}\n", **rest}, separators=(",", ":")) + "\n"
+        for line in text.splitlines()
+    )
+    return entries.replace("<", "\\u003c").replace(">", "\\u003e")
 
 
 def pack(path: Path) -> Path:
@@ -98,7 +113,9 @@ def main() -> None:
         ("plain", 10, str),
         ("gzip", 1, str),
         ("CRI prefix", 1, as_cri),
+        ("Compose prefix", 1, as_compose),
         ("Docker JSON", 1, as_docker_json),
+        ("Cloud Logging JSON", 1, as_cloud_logging),
     ]
     print("| Form | Log, MB | MB/s | MB per CPU second | Peak memory, MiB |")
     print("|---|--:|--:|--:|--:|")
