@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -11,7 +12,7 @@ from exporter.analysis.logs import messages, scan, wrappers
 from exporter.analysis.logs.clock import LogClock
 from exporter.analysis.logs.executions import SLOWEST_KEPT, InstanceLog
 from exporter.analysis.logs.messages import WORDINGS, Kind
-from tests.logs.forms import STAMP, docker_json
+from tests.logs.forms import FORMS, STAMP, docker_json
 from tests.logs.test_properties import LINES, damaged_line
 from tests.logs.writer import NOON, Log, full_log, report
 
@@ -114,25 +115,29 @@ ODD_ENTRIES = [
     docker_json("a")[8:],
     docker_json("a") + docker_json("b"),
     '{"message":"a"}',
+    '{"other":"a"}',
+    '{"message":"a"},{"message":"b"}',
     "plain",
+    "7",
 ]
 
 
-def one_by_one(entries):
-    return "".join(wrappers._JSON_LINE.sub(wrappers._unwrap_line, f"\n{each}") for each in entries)
-
-
+@pytest.mark.parametrize("together", [wrappers._docker_lines, wrappers._json_lines])
 @given(st.lists(TEXTS.map(docker_json) | st.sampled_from(ODD_ENTRIES), min_size=1, max_size=4))
-def test_docker_lines_decode_together_as_they_do_apart(entries):
-    together = wrappers._docker_lines("".join(f"{entry}\n" for entry in entries))
+def test_json_lines_decode_together_as_they_do_apart(together, entries):
+    lines = "".join(f"{entry}\n" for entry in entries)
 
-    assert together in (None, one_by_one(entries)[1:] + "\n")
+    assert together(lines) in (None, wrappers._mixed_lines(lines))
 
 
-def test_an_ordinary_docker_log_is_decoded_together():
-    log = full_log()
+@pytest.mark.parametrize(
+    ("together", "form"),
+    [(wrappers._docker_lines, "docker json"), (wrappers._json_lines, "cloud logging lines")],
+)
+def test_an_ordinary_log_is_decoded_together(together, form):
+    text = full_log(quoted=True).text
 
-    assert wrappers._docker_lines("".join(f"{docker_json(x)}\n" for x in log.lines)) == log.text
+    assert together(FORMS[form](text)) == text
 
 
 @given(st.lists(st.integers(0, 9), min_size=20, max_size=60))
