@@ -142,6 +142,13 @@ def test_input_past_a_limit_is_refused(lint, content, said):
     assert said in finding["message"]
 
 
+def test_tritons_error_reply_is_not_taken_for_a_config(lint):
+    status, [finding] = lint('{"error":"Request for unknown model: \'x\' is not found"}')
+
+    assert (status, finding["code"]) == (1, "unreadable")
+    assert "unknown model: 'x'" in finding["message"]
+
+
 def test_endless_file_is_refused(capsys):
     assert main(["lint", "/dev/zero"]) == 1
     assert "over 1 MiB" in capsys.readouterr().out

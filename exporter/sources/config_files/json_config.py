@@ -11,6 +11,7 @@ from exporter.sources.config_files.problems import (
     MAX_NESTING,
     Position,
     UnknownNames,
+    error_reply,
     past_limit,
     syntax_error,
 )
@@ -29,6 +30,8 @@ def parse_json(text: str, unknown: UnknownNames) -> ConfigMessage:
         raise syntax_error("A number is too long.", None) from None
     if list(document) == ["config"] and isinstance(document["config"], dict):
         document = document["config"]  # gRPC's reply wraps it
+    if list(document) == ["error"]:  # what curl prints for a model that is not loaded
+        raise error_reply(json.dumps(document["error"]))
     message = model_config_pb2.ModelConfig()
     known = _Pruner(text, unknown).message(document, message.DESCRIPTOR)
     try:

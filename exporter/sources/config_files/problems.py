@@ -58,6 +58,12 @@ def past_limit(what: str, position: Position | None = None) -> UnparsableError:
     return UnparsableError(FileProblem(FileCode.UNREADABLE, f"The file {what}.", fix, position))
 
 
+def error_reply(said: str) -> UnparsableError:
+    message = f"This is an error reply and not a config: {_short(said)}."
+    fix = "Check the model's name, and that it is loaded."
+    return UnparsableError(FileProblem(FileCode.UNREADABLE, message, fix))
+
+
 class UnknownNames:
     """Tells a slip from a name that another release of Triton may know."""
 
