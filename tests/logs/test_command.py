@@ -90,6 +90,16 @@ def test_standard_input_that_is_closed_or_named_twice(run, monkeypatch):
     assert run()[0] == 2
 
 
+def test_only_a_terminal_gets_the_progress_bar(run, monkeypatch):
+    assert run("a", a=full_log().text)[2] == ""
+
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    size = f"{len(full_log().text.encode()) / 1000:.1f}"
+
+    assert f"{size}/{size} kB" in run("a")[2]
+
+
 def test_one_missing_log_does_not_cost_the_others(run):
     status, out, err = run("missing", ".", "good", good=full_log().text)
 
