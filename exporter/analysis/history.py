@@ -2,10 +2,9 @@
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import replace
 
 from exporter.analysis.activity import ModelActivity
-from exporter.analysis.ledger.recent import mean_stage_seconds
+from exporter.analysis.ledger.recent import StageSums, mean_stage_seconds, stage_sums
 from exporter.analysis.snapshot import HistoryPoint
 from exporter.analysis.verdict import Verdict
 
@@ -17,7 +16,8 @@ class PodHistory:
     def __init__(self, window: float) -> None:
         self._step = window / POINTS_PER_WINDOW
         self._points: deque[HistoryPoint] = deque(maxlen=MAX_POINTS)
-        self._gathered: list[ModelActivity] = []
+        self._gathered: list[StageSums] = []
+        self._requests = 0
         self._seconds = 0.0
         self._point_at: float | None = None
 
@@ -26,15 +26,15 @@ class PodHistory:
     ) -> tuple[HistoryPoint, ...]:
         # An ensemble's time is its steps', which are counted already.
         steps = [each for each in activities if not (each.config and each.config.ensemble)]
-        self._gathered += (replace(each, instances={}) for each in steps if each.requests)
+        self._gathered += (stage_sums(each) for each in steps if each.requests)
+        self._requests += sum(each.requests for each in steps)
         self._seconds += max((each.seconds for each in steps), default=0.0)
         if self._point_at is None or now - self._point_at >= self._step * 0.95:
-            requests = sum(each.requests for each in self._gathered)
-            rate = requests / self._seconds if self._seconds else None
+            rate = self._requests / self._seconds if self._seconds else None
             stages = mean_stage_seconds(self._gathered)
             # After the wall clock jumps back, the newer points would seem to lie in the future.
             while self._points and self._points[-1].timestamp > timestamp:
                 self._points.pop()
             self._points.append(HistoryPoint(timestamp, verdict.state, verdict.score, rate, stages))
-            self._gathered, self._seconds, self._point_at = [], 0.0, now
+            self._gathered, self._requests, self._seconds, self._point_at = [], 0, 0.0, now
         return tuple(self._points)

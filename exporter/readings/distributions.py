@@ -1,7 +1,6 @@
 """Histograms and batch costs, and the bucket bounds that the tap and the daemon share."""
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import add, sub
@@ -49,9 +48,11 @@ class Histogram:
     @classmethod
     def of_costs(cls, costs: "CostTable") -> Self:
         counts = [0] * (len(SIZE_BOUNDS) + 1)
+        rows = 0
         for bucket, cost in costs.items():
             counts[bucket] = cost.executions
-        return cls(tuple(counts), sum(cost.rows for cost in costs.values()))
+            rows += cost.rows
+        return cls(tuple(counts), rows)
 
     @property
     def count(self) -> int:
@@ -62,7 +63,9 @@ class Histogram:
         return Histogram(counts, self.total + other.total)
 
     def since(self, earlier: "Histogram") -> "Histogram":
-        counts = tuple([n if n > 0 else 0 for n in map(sub, self.counts, earlier.counts)])
+        counts = tuple(map(sub, self.counts, earlier.counts))
+        if min(counts) < 0:
+            counts = tuple([max(count, 0) for count in counts])
         return Histogram(counts, max(self.total - earlier.total, 0.0))
 
     def quantile(self, bounds: Sequence[float], share: float) -> float | None:
@@ -89,22 +92,26 @@ class BatchCost(NamedTuple):
     input_bytes: int = 0  # 0 where unknown: only the tap sees it
 
     def __add__(self, other: "BatchCost") -> "BatchCost":  # type: ignore[override]
-        return BatchCost._make(map(add, self, other))
+        (a, b, c, d), (e, f, g, h) = self, other
+        return BatchCost(a + e, b + f, c + g, d + h)
 
     def since(self, earlier: "BatchCost") -> "BatchCost":
-        return BatchCost._make([gain if gain > 0 else 0 for gain in map(sub, self, earlier)])
+        (a, b, c, d), (e, f, g, h) = self, earlier
+        return BatchCost(
+            a - e if a > e else 0,
+            b - f if b > f else 0,
+            c - g if c > g else 0,
+            d - h if d > h else 0,
+        )
 
 
 # Keyed by size_bucket(rows). Buckets with no executions are left out.
 CostTable = Mapping[int, BatchCost]
 
 
-def sum_costs(tables: Iterable[CostTable]) -> CostTable:
-    by_bucket: dict[int, list[BatchCost]] = defaultdict(list)
+def sum_costs(tables: Iterable[CostTable]) -> dict[int, BatchCost]:
+    sums: dict[int, BatchCost] = {}
     for table in tables:
         for bucket, cost in table.items():
-            by_bucket[bucket].append(cost)
-    return {
-        bucket: BatchCost._make(map(sum, zip(*costs, strict=True))) if costs[1:] else costs[0]
-        for bucket, costs in by_bucket.items()
-    }
+            sums[bucket] = sums[bucket] + cost if bucket in sums else cost
+    return sums

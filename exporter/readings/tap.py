@@ -1,7 +1,8 @@
 """What the tap has counted inside Triton."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Protocol
 
 from exporter.readings.distributions import CostTable, Histogram
 from exporter.readings.identity import InstanceKey, ModelKey
@@ -50,6 +51,12 @@ class TapModel:
     unloaded: bool = False  # seen to be; an ensemble's unload cannot be seen
 
 
+class PackedModel(Protocol):
+    """A TapModel in little memory. It is the same object for as long as the counts are."""
+
+    def unpack(self) -> TapModel: ...
+
+
 @dataclass(frozen=True, slots=True)
 class TapProcess:
     """One Triton process's file."""
@@ -60,6 +67,14 @@ class TapProcess:
     events: tuple[StartupEvent, ...] = ()  # in time order
     untracked_executions: int = 0  # on instances that found no free slot
     untracked_arrivals: int = 0  # that found no room in the table of requests in flight
+    # Those that are unloaded, or may be, and have stopped changing. They are not in `models`.
+    packed: Mapping[ModelKey, PackedModel] = field(default_factory=dict)
+
+    def model(self, key: ModelKey) -> TapModel | None:
+        """Packed or not."""
+        if model := self.models.get(key):
+            return model
+        return self.packed[key].unpack() if key in self.packed else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from exporter.analysis.ledger.bridge import HistogramBridge
 from exporter.analysis.ledger.instances import InstanceLedger, logged_instance, sole_instance
@@ -24,8 +24,7 @@ _NO_LATENCIES = Histogram.empty(LATENCY_BOUNDS)
 _NO_SIZES = Histogram.empty(SIZE_BOUNDS)
 
 
-@dataclass(frozen=True, slots=True)
-class TapView:
+class TapView(NamedTuple):
     """What the tap says of one model this round."""
 
     live: bool = False  # a running Triton has the tap
@@ -33,14 +32,13 @@ class TapView:
     gain: ModelGain | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Fallbacks:
+class Fallbacks(NamedTuple):
     """What the other sources say of one model this round."""
 
     config: ModelConfig | None = None
     triton_version: str | None = None
     sizes: Mapping[int, int] | None = None  # new executions by size, from the statistics
-    logged: Mapping[str, Histogram] = field(default_factory=dict)  # cumulative, by instance name
+    logged: Mapping[str, Histogram] = {}  # cumulative, by instance name
     one_row_requests: bool = False
 
 
@@ -93,6 +91,10 @@ class ModelBatches:
     def current_instances(self, since: float) -> list[InstanceKey]:
         return self._instances.current(self._instances.seen_by_tap, self._fallbacks.config, since)
 
+    def forget_removed_instances(self, since: float) -> None:
+        if self._fallbacks.config:
+            self._instances.forget_removed(self._fallbacks.config, since)
+
     def reports(self, since: float) -> tuple[InstanceReport, ...]:
         """`since` is how far back an instance that a reload removed is still shown."""
         ledger, fallbacks = self._instances, self._fallbacks
@@ -123,7 +125,6 @@ class ModelBatches:
     def _add_requests(self, gain: ModelGain) -> None:
         self.request_seconds += gain.request_seconds
         self.queue_seconds += gain.queue_seconds
-        self.unmatched.update(
-            no_arrival=gain.requests_without_arrival, not_executed=gain.requests_not_executed
-        )
+        self.unmatched["no_arrival"] += gain.requests_without_arrival
+        self.unmatched["not_executed"] += gain.requests_not_executed
         self.warmup_executions += sum(each.warmup_executions for each in gain.instances.values())

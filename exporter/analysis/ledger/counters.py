@@ -1,7 +1,7 @@
 """One model's running totals, from the statistics API with the metrics page as its backup."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from exporter.analysis.ledger.bridge import Bridge, Vector
 from exporter.analysis.ledger.cursors import MetricsCursor, StatisticsCursor
@@ -12,8 +12,7 @@ from exporter.readings.triton import ModelMetrics, ModelStatistics
 UNKNOWN_REASON = "unknown"
 
 
-@dataclass(frozen=True, slots=True)
-class TritonView:
+class TritonView(NamedTuple):
     """What this round's new readings say of one model."""
 
     loaded: bool | None = None  # None while Triton does not answer
@@ -26,8 +25,7 @@ class TritonView:
     new_api_server: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Counted:
+class Counted(NamedTuple):
     clients: Increment
     new_load: bool
     from_statistics: bool
@@ -80,7 +78,7 @@ class ModelCounters:
             recover = new_load and self.ever_read and view.metrics_first
         elif backup and view.statistics_down:
             failures = sum(reasons.values()) if reasons else 0
-            counted = Counted(replace(backup, failures=failures), new_load, from_statistics=False)
+            counted = Counted(backup._replace(failures=failures), new_load, from_statistics=False)
             recover = True
             if new_load:
                 self.statistics.last = None
@@ -125,7 +123,7 @@ class ModelCounters:
     def _clients_of(self, gained: Increment) -> Increment:
         instances = self.config.instance_count if self.config else 0
         clients = without_warmup(gained, expected_warmup(self.config, instances))
-        return replace(clients, seconds={}) if clients.warmup_executions else clients
+        return clients._replace(seconds={}) if clients.warmup_executions else clients
 
     def _count_failures(
         self, view: TritonView, main: Increment | None, reasons: dict[str, int] | None

@@ -1,7 +1,6 @@
 """Where one model's reading of each Triton source has got to."""
 
 from collections import Counter
-from dataclasses import replace
 
 from exporter.analysis.ledger.increments import (
     Increment,
@@ -47,7 +46,8 @@ class MetricsCursor:
         if (fell and new_server) or any(n < old.get(why, 0) for why, n in now.failures.items()):
             old = {}
         failures = {why: count - old.get(why, 0) for why, count in now.failures.items()}
-        return increment(RawCounters(*map(sum, zip(*gains, strict=True)))), failures
+        total = gains[0] if len(gains) == 1 else RawCounters(*map(sum, zip(*gains, strict=True)))
+        return increment(total), failures
 
 
 class StatisticsCursor:
@@ -72,7 +72,7 @@ class StatisticsCursor:
         counted = increment(difference(now.counters, before.counters))
         counted = without_warmup(with_batches(counted, now.batches, before.batches, warmup), warmup)
         if self.began_afresh and now.config is None:
-            counted = replace(counted, sizes={}, costs={})  # any of them may be warm-up
+            counted = counted._replace(sizes={}, costs={})  # any of them may be warm-up
         self.client_sizes.update(counted.sizes)
         return counted
 

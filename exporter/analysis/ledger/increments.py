@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from operator import lt, sub
+from typing import NamedTuple
 
 from exporter.readings.config import ModelConfig
-from exporter.readings.distributions import BatchCost, CostTable, size_bucket
+from exporter.readings.distributions import BatchCost, size_bucket
 from exporter.readings.triton import ModelStatistics, RawBatchCounters, RawCounters
 
 STAGES = ("queue", "input", "infer", "output", "other")
+_TIMED = ("request", *STAGES[:4])  # the durations in RawCounters
 # Triton subtracts timestamps unsigned and unchecked, and some backends pass them out of order.
 MAX_PLAUSIBLE_NS = 24 * 3600 * 10**9
 # A request's counters do not all move at once, so a reading can hold its time but not its count.
@@ -17,20 +19,19 @@ _HALF_COUNTED_REQUESTS = 1
 _OUTRUNNABLE_REQUESTS = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class Increment:
+class Increment(NamedTuple):
     requests: int = 0
     failures: int = 0
     rows: int = 0
     executions: int = 0
-    seconds: Mapping[str, float] = field(default_factory=dict)  # request and STAGES, where sound
+    seconds: Mapping[str, float] = {}  # request and STAGES, where sound
     dropped_durations: int = 0
-    sizes: Mapping[int, int] = field(default_factory=dict)  # executions by exact batch size
-    costs: CostTable = field(default_factory=dict)  # those of them whose time is sound
+    sizes: Mapping[int, int] = {}  # executions by exact batch size
+    costs: Mapping[int, BatchCost] = {}  # those of them whose time is sound
     warmup_executions: int = 0
 
     def vector(self) -> tuple[float, ...]:
-        stages = (self.seconds.get(stage, 0.0) for stage in STAGES)
+        stages = [self.seconds.get(stage, 0.0) for stage in STAGES]
         return self.requests, self.rows, self.executions, *stages
 
 
@@ -40,7 +41,7 @@ def restarted(now: RawCounters, before: RawCounters, *, new_server: bool) -> boo
         return False
     if new_server and before.requests < _OUTRUNNABLE_REQUESTS:
         return True
-    return any(a < b for a, b in zip(now[:4], before[:4], strict=True))
+    return any(map(lt, now[:4], before[:4]))
 
 
 def statistics_restarted(
@@ -71,14 +72,13 @@ def may_be_reloaded(now: ModelStatistics, before: ModelStatistics) -> bool:
 
 
 def difference(now: RawCounters, before: RawCounters) -> RawCounters:
-    return RawCounters(*((a - b) % 2**64 for a, b in zip(now, before, strict=True)))
+    return RawCounters._make([gain % 2**64 for gain in map(sub, now, before)])
 
 
 def increment(gained: RawCounters) -> Increment:
-    limit = MAX_PLAUSIBLE_NS * (gained.requests + _HALF_COUNTED_REQUESTS)
-    durations = dict(zip(("request", *STAGES[:4]), gained[4:], strict=True))
-    seconds = {name: ns / 1e9 for name, ns in durations.items() if ns < min(limit, 2**62)}
-    dropped = len(durations) - len(seconds)
+    limit = min(MAX_PLAUSIBLE_NS * (gained.requests + _HALF_COUNTED_REQUESTS), 2**62)
+    seconds = {name: ns / 1e9 for name, ns in zip(_TIMED, gained[4:], strict=True) if ns < limit}
+    dropped = len(_TIMED) - len(seconds)
     if not dropped:
         # An ensemble's steps can overlap, and then add up to more than the request.
         seconds["other"] = max(gained.request_ns - sum(gained[5:]), 0) / 1e9
@@ -106,7 +106,7 @@ def with_batches(
             cost = BatchCost(executions, executions * size, ns / 1e9)
             bucket = size_bucket(size)
             costs[bucket] = costs[bucket] + cost if bucket in costs else cost
-    return replace(counted, sizes=sizes, costs=costs, dropped_durations=dropped)
+    return counted._replace(sizes=sizes, costs=costs, dropped_durations=dropped)
 
 
 def expected_warmup(config: ModelConfig | None, instances: int) -> Counter[int]:
@@ -114,18 +114,17 @@ def expected_warmup(config: ModelConfig | None, instances: int) -> Counter[int]:
     sizes: Counter[int] = Counter()
     for sample in config.warmup if config else ():
         sizes[sample.rows] += sample.repeats * instances
-    return +sizes
+    return +sizes if sizes else sizes
 
 
 def without_warmup(counted: Increment, warmup: Counter[int]) -> Increment:
     """Counts come out exactly. Times cannot be split, and stay if clients had a part in them."""
-    if counted.sizes:
+    if warmup and counted.sizes:
         warmup &= Counter(counted.sizes)
     if not warmup or not counted.executions:
         return counted
     rows = sum(size * count for size, count in warmup.items())  # each row is a request of its own
-    return replace(
-        counted,
+    return counted._replace(
         requests=max(counted.requests - rows, 0),
         rows=max(counted.rows - rows, 0),
         executions=max(counted.executions - warmup.total(), 0),

@@ -1,7 +1,7 @@
 """One model's per-instance histograms, from the best source that can tell."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Mapping
 
 from exporter.analysis.ledger.bridge import HistogramBridge
 from exporter.analysis.ledger.tap_cursor import InstanceGain
@@ -12,6 +12,7 @@ from exporter.readings.identity import InstanceKey
 
 # From this release on, even a group's only instance has a number after its name.
 _ALWAYS_NUMBERED = (2, 37)
+MAX_REMOVED_INSTANCES = 64  # whose totals are kept, in case a reload brings them back
 
 
 def sole_instance(config: ModelConfig | None, triton_version: str | None) -> InstanceKey | None:
@@ -47,7 +48,7 @@ class _Instance:
 
 class InstanceLedger:
     def __init__(self) -> None:
-        self._instances: dict[InstanceKey, _Instance] = {}
+        self._instances: dict[InstanceKey, _Instance] = {}  # in natural order
         self.seen_by_tap: set[InstanceKey] = set()
 
     def advance(
@@ -60,8 +61,12 @@ class InstanceLedger:
         lean: bool,
     ) -> None:
         """`rows` and `requests` are what the fallbacks counted, and `lean` says to use them."""
-        for key in {*tapped, *rows, *requests}:
-            instance = self._instances.get(key) or self._instances.setdefault(key, _Instance(now))
+        keys = {*tapped, *rows, *requests}
+        if not keys <= self._instances.keys():
+            ordered = sorted({*keys, *self._instances}, key=_natural_order)
+            self._instances = {key: self._instances.get(key) or _Instance(now) for key in ordered}
+        for key in keys:
+            instance = self._instances[key]
             gain = tapped.get(key)
             tapped_rows = Histogram.of_costs(gain.costs) if gain else None
             instance.rows.advance(tapped_rows, rows.get(key), lean=lean)
@@ -73,14 +78,25 @@ class InstanceLedger:
                 instance.active_at = now
 
     def current(
-        self, keys: Iterable[InstanceKey], config: ModelConfig | None, since: float
+        self, keys: Container[InstanceKey], config: ModelConfig | None, since: float
     ) -> list[InstanceKey]:
         """Leaves out those that a reload removed: the surplus, if idle from `since` on."""
-        known = [key for key in keys if key in self._instances]
-        known.sort(key=lambda key: -self._instances[key].active_at)
-        count = config.instance_count if config else len(known)
-        surplus = [key for key in known[count:] if self._instances[key].active_at >= since]
-        return sorted(known[:count] + surplus, key=_natural_order)
+        known = [key for key in self._instances if key in keys]
+        if config is None or len(known) <= (count := config.instance_count):
+            return known
+        by_age = sorted(known, key=lambda key: -self._instances[key].active_at)
+        removed = {key for key in by_age[count:] if self._instances[key].active_at < since}
+        return [key for key in known if key not in removed]
+
+    def forget_removed(self, config: ModelConfig, since: float) -> None:
+        """Reloads can bring new names without end. Those idle from `since` on may go."""
+        room = config.instance_count + MAX_REMOVED_INSTANCES
+        if len(self._instances) <= room:
+            return
+        for key in sorted(self._instances, key=lambda key: -self._instances[key].active_at)[room:]:
+            if self._instances[key].active_at < since:
+                del self._instances[key]
+                self.seen_by_tap.discard(key)
 
     def report(self, key: InstanceKey, source: str, *, rows_known: bool = True) -> InstanceReport:
         instance = self._instances[key]

@@ -15,6 +15,7 @@ from exporter.analysis.ledger.tap_cursor import TapCursor
 from exporter.analysis.snapshot import ModelReport
 from exporter.readings.identity import MAX_MODELS, ModelKey
 from exporter.readings.round import Round
+from exporter.readings.tap import TapModel, TapProcess
 from exporter.readings.triton import ApiReading, MetricsReading, ModelMetrics, ServerId
 
 R = TypeVar("R", MetricsReading, ApiReading)
@@ -97,7 +98,6 @@ class Ledger:
 
         statistics = self._by_full_key(api.models) if api else {}
         live = latest.tap.live if latest.tap else None
-        tapped = self._by_full_key(live.models) if live else {}
         gains = self._by_full_key(self._tap.advance(latest.tap)) if latest.tap else {}
         loaded = self._loaded(latest)
         self._open_accounts({*(loaded or ()), *gains}, latest.now)
@@ -126,7 +126,7 @@ class Ledger:
                 source.at if source else latest.now,
                 self._previous_round_at,
                 triton,
-                TapView(live is not None, tapped.get(key), gains.get(key)),
+                TapView(live is not None, self._tapped(live, key), gains.get(key)),
                 # The log names no version, so it cannot tell two of them apart.
                 logged.get(key.name, {}) if versions[key.name] <= 1 else {},
                 on_page.pending if on_page and is_loaded else None,
@@ -134,6 +134,12 @@ class Ledger:
             )
 
         return {key: view(key) for key in self.accounts}
+
+    def _tapped(self, live: TapProcess | None, key: ModelKey) -> TapModel | None:
+        if live is None or not self._namespaced:
+            return live.model(key) if live else None
+        bare = ModelKey(key.name, key.version)
+        return live.model(bare) if self._full_keys(bare) == [key] else None
 
     def _api_is_down(self, latest: Round) -> bool:
         """A failure from before the page came up only means that Triton was still starting."""

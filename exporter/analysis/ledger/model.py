@@ -1,7 +1,7 @@
 """One model version's account: its totals for export, and each interval's activity."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from exporter.analysis.activity import ModelActivity
 from exporter.analysis.ledger.batches import Fallbacks, ModelBatches, TapView
@@ -15,8 +15,7 @@ from exporter.readings.identity import InstanceKey, ModelKey
 _NO_INTERVAL = 0.0, Increment()
 
 
-@dataclass(frozen=True, slots=True)
-class ModelView:
+class ModelView(NamedTuple):
     """What every source says of one model this round."""
 
     read_at: float  # when its counters were read
@@ -53,6 +52,7 @@ class ModelAccount:
         counted = self.counters.advance(view.triton)
         self._check_tap(view)
         tap_costs = self.batches.advance(now, view.tap, self._fallbacks(view, counted))
+        self.batches.forget_removed_instances(now - self._retention)
         activity = self._activity(now, view, counted, tap_costs) if loaded else None
         return self._report(now, view, self._recent.advance(now, activity)), activity
 

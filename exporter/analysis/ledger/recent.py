@@ -1,31 +1,40 @@
 """Sums of recent activity, for people to look at."""
 
 from collections import deque
-from collections.abc import Sequence
-from dataclasses import replace
-from itertools import compress
-from operator import attrgetter
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from exporter.analysis.activity import ModelActivity
 from exporter.analysis.ledger.increments import STAGES
 from exporter.analysis.snapshot import RecentTraffic
-from exporter.readings.distributions import LATENCY_BOUNDS, Histogram, sum_costs
+from exporter.readings.distributions import LATENCY_BOUNDS, BatchCost, CostTable, Histogram
 
 _PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99}
-_STAGE_TIMES = attrgetter(
-    "queue_seconds", "input_seconds", "infer_seconds", "output_seconds", "request_seconds"
-)
+
+# The time in each stage, then the requests that it covers: none where the time is not sound.
+StageSums = tuple[float, ...]
 
 
-def mean_stage_seconds(activities: Sequence[ModelActivity]) -> dict[str, float]:
+def stage_sums(activity: ModelActivity) -> StageSums:
+    times = (
+        activity.queue_seconds,
+        activity.input_seconds,
+        activity.infer_seconds,
+        activity.output_seconds,
+        activity.request_seconds,
+    )
+    requests = [0 if seconds is None else activity.requests for seconds in times]
+    return *[seconds or 0.0 for seconds in times], *requests
+
+
+def mean_stage_seconds(intervals: Iterable[StageSums]) -> dict[str, float]:
     """Time per request in each stage, over the intervals in which that stage's time is sound."""
-    requests = [activity.requests for activity in activities]
-    columns = zip(*map(_STAGE_TIMES, activities), strict=True)
-    means = {}
-    for stage, column in zip(STAGES, columns, strict=False):
-        sound = [seconds is not None for seconds in column]
-        if served := sum(compress(requests, sound)):
-            means[stage] = sum(compress(column, sound)) / served
+    sums = list(map(sum, zip(*intervals, strict=True)))
+    means = {
+        stage: seconds / requests
+        for stage, seconds, requests in zip(STAGES, sums, sums[len(STAGES) :], strict=False)
+        if requests
+    }
     # The last column is the whole request, of which "other" is what the stages leave.
     whole = means.pop("other", None)
     if whole is not None and len(means) == len(STAGES) - 1:
@@ -33,39 +42,70 @@ def mean_stage_seconds(activities: Sequence[ModelActivity]) -> dict[str, float]:
     return means
 
 
+class _Busy(NamedTuple):
+    """An interval with traffic."""
+
+    ended_at: float
+    counts: tuple[int, int, int]  # requests, rows and executions
+    stages: StageSums
+    costs: CostTable
+    latency: Histogram | None
+
+
 class RecentWindow:
+    """Costs and latencies are running sums: adding the window up each round is dear."""
+
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._entries: deque[tuple[float, ModelActivity]] = deque()
+        self._lengths: deque[tuple[float, float]] = deque()  # each interval's end and length
+        self._busy: deque[_Busy] = deque()
+        self._costs: dict[int, BatchCost] = {}
+        self._latency = Histogram.empty(LATENCY_BOUNDS)
 
     def advance(self, now: float, activity: ModelActivity | None) -> RecentTraffic | None:
         """None while the model is not being read: an old window would pass for a fresh one."""
-        if activity is None:
-            self._entries.clear()
-            return None
-        if activity.seconds:
-            self._entries.append((now, replace(activity, instances={})))
-        while self._entries and self._entries[0][0] <= now - self._seconds:
-            self._entries.popleft()
-        return _summarise([entry for _, entry in self._entries]) if self._entries else None
+        self._expire(now - self._seconds if activity else now)
+        if activity and activity.seconds:
+            self._lengths.append((now, activity.seconds))
+            if activity.requests or activity.executions:
+                self._add(now, activity)
+        return self._summary() if self._lengths else None
 
+    def _add(self, now: float, activity: ModelActivity) -> None:
+        counts = activity.requests, activity.rows, activity.executions
+        costs, latency = activity.costs, activity.latency
+        self._busy.append(_Busy(now, counts, stage_sums(activity), costs, latency))
+        for bucket, cost in costs.items():
+            self._costs[bucket] = self._costs[bucket] + cost if bucket in self._costs else cost
+        if latency:
+            self._latency += latency
 
-def _summarise(activities: Sequence[ModelActivity]) -> RecentTraffic:
-    busy = [activity for activity in activities if activity.requests or activity.executions]
-    latencies = [activity.latency for activity in busy if activity.latency]
-    percentiles = {}
-    if latencies:
-        counts = zip(*(each.counts for each in latencies), strict=True)
-        latency = Histogram(tuple(map(sum, counts)), sum(each.total for each in latencies))
-        for name, share in _PERCENTILES.items():
-            if (seconds := latency.quantile(LATENCY_BOUNDS, share)) is not None:
-                percentiles[name] = seconds
-    return RecentTraffic(
-        sum(activity.seconds for activity in activities),
-        sum(activity.requests for activity in busy),
-        sum(activity.rows for activity in busy),
-        sum(activity.executions for activity in busy),
-        mean_stage_seconds(busy),
-        percentiles,
-        sum_costs(activity.costs for activity in busy),
-    )
+    def _expire(self, until: float) -> None:
+        while self._lengths and self._lengths[0][0] <= until:
+            self._lengths.popleft()
+        while self._busy and self._busy[0].ended_at <= until:
+            oldest = self._busy.popleft()
+            for bucket, cost in oldest.costs.items():
+                left = self._costs.pop(bucket, cost).since(cost)
+                if left.executions:
+                    self._costs[bucket] = left
+            if oldest.latency:
+                self._latency = self._latency.since(oldest.latency)
+
+    def _summary(self) -> RecentTraffic:
+        counts = zip((0, 0, 0), *[each.counts for each in self._busy], strict=True)
+        requests, rows, executions = map(sum, counts)
+        percentiles = {
+            name: seconds
+            for name, share in (_PERCENTILES.items() if self._busy else ())
+            if (seconds := self._latency.quantile(LATENCY_BOUNDS, share)) is not None
+        }
+        return RecentTraffic(
+            sum([seconds for _, seconds in self._lengths]),
+            requests,
+            rows,
+            executions,
+            mean_stage_seconds([each.stages for each in self._busy]),
+            percentiles,
+            dict(self._costs),
+        )

@@ -1,6 +1,6 @@
 """What the tap's files gained since the last round, over all of Triton's processes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from exporter.readings.distributions import BatchCost, CostTable, Histogram, sum_costs
@@ -60,8 +60,8 @@ class TapCursor:
             before = self._seen.get(process.name) or TapProcess(process.name, True, {})
             self.untracked_executions += process.untracked_executions - before.untracked_executions
             self.untracked_arrivals += process.untracked_arrivals - before.untracked_arrivals
-            for key, model in process.models.items():
-                if model is not (old := before.models.get(key)) and model != old:
+            for key, model in _news(process, before):
+                if model is not (old := before.model(key)) and model != old:
                     gain = _model_gain(model, old)
                     gains[key] = gains[key] + gain if key in gains else gain
         self._remember(self._seen, reading)
@@ -72,6 +72,15 @@ class TapCursor:
         listed = {process.name: process for process in reading.processes}
         missing = [(name, process) for name, process in seen.items() if name not in listed]
         self._seen = dict(missing[-2:]) | listed
+
+
+def _news(now: TapProcess, before: TapProcess) -> Iterator[tuple[ModelKey, TapModel]]:
+    """The models that may have changed. One can be packed in a reading that no round saw."""
+    yield from now.models.items()
+    if now.packed is not before.packed:
+        for key, packed in now.packed.items():
+            if packed is not before.packed.get(key):
+                yield key, packed.unpack()
 
 
 def _since(now: Histogram, before: Histogram | None) -> Histogram:

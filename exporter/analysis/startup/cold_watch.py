@@ -1,7 +1,7 @@
 """Keeps each loaded model's verdict on its first executions, and redoes it only on news."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from exporter.analysis.activity import ModelActivity
 from exporter.analysis.findings import Finding
@@ -48,7 +48,8 @@ class ColdWatch:
             if watched is None or watched.load != activity.load:
                 watched = _Watched(activity.load)
             self._models[activity.key] = watched
-            if process and (tapped := process.models.get(replace(activity.key, namespace=""))):
+            key = activity.key
+            if process and (tapped := process.model(ModelKey(key.name, key.version))):
                 _judge(watched, activity, tapped)
             elif not watched.instances:
                 watched.without_tap.observe(activity)

@@ -1,7 +1,8 @@
 """Reads one Triton process's file again and again, and decodes only what has changed."""
 
+from array import array
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Generic, TypeVar
 
@@ -9,9 +10,9 @@ from exporter.readings.identity import ModelKey
 from exporter.readings.startup import StartupEvent, Step
 from exporter.readings.tap import TapModel, TapProcess
 from exporter.sources.tap.file import TapFile
+from exporter.sources.tap.packed import PackedSlots
 from exporter.sources.tap.slots import (
     NANOSECOND,
-    InstanceSlot,
     ModelSlot,
     decode_event,
     decode_instance,
@@ -28,18 +29,27 @@ class _Slots(Generic[Slot]):
         """`decode` gets a slot's bytes, and what it made of them last time."""
         self._table = table
         self._decode = decode
-        self._fingerprints: dict[int, int] = {}
-        self.decoded: dict[int, Slot] = {}
+        self._fingerprints = array("q")
+        self.decoded: dict[int, Slot] = {}  # a packed model's slots are taken out
 
     def refresh(self, file: TapFile, count: int) -> list[int]:
         """Returns the indices of the slots that changed."""
         changed = []
+        self._fingerprints.extend([0] * (count - len(self._fingerprints)))
         for index, entry in enumerate(file.entries(self._table, 0, count)):
-            if self._fingerprints.get(index) != hash(entry):
+            if self._fingerprints[index] != hash(entry):
                 self.decoded[index] = self._decode(entry, self.decoded.get(index))
                 self._fingerprints[index] = hash(entry)
                 changed.append(index)
         return changed
+
+    def entry(self, file: TapFile, index: int) -> bytes:
+        return next(file.entries(self._table, index, index + 1))
+
+    def slot(self, file: TapFile, index: int) -> Slot:
+        if index not in self.decoded:
+            self.decoded[index] = self._decode(self.entry(file, index), None)
+        return self.decoded[index]
 
 
 class _Events:
@@ -83,16 +93,20 @@ class ProcessReader:
         self._models = _Slots[ModelSlot](layout.MODELS, lambda entry, _: decode_model(entry))
         self._instances = _Slots(layout.INSTANCES, decode_instance)
         self._events = _Events()
+        self._members: list[tuple[int, ...]] = []  # each model's instances, all by index
         self._assembled: dict[ModelKey, TapModel] = {}
+        self._packed: Mapping[ModelKey, PackedSlots] = {}
 
     def read(self, file: TapFile) -> TapProcess:
         alive = file.is_alive()  # first, so that the counts of an ended process are final
         header = file.header()
-        changed_instances = self._instances.refresh(file, header.instances)
-        # A model's slot is written before its instances', so it is counted after them.
-        changed = set(self._models.refresh(file, file.header().models))
-        changed.update(self._instances.decoded[index].model for index in changed_instances)
-        self._assemble(changed)
+        changed = self._refresh(file, header)
+        for index in sorted(changed):
+            self._assemble(file, index)
+        for index, model in list(self._models.decoded.items()):
+            # An ensemble, which has no instances, may be unloaded without a sign.
+            if index not in changed and (model.counts.unloaded or not self._members[index]):
+                self._pack(file, index)
 
         models = dict(self._assembled)
         if not alive:
@@ -104,20 +118,42 @@ class ProcessReader:
             events=self._events.refresh(file, header),
             untracked_executions=header.untracked_executions,
             untracked_arrivals=header.untracked_arrivals,
+            packed=self._packed,
         )
 
-    def _assemble(self, changed: set[int]) -> None:
-        if not changed <= self._models.decoded.keys():
-            raise ValueError("an instance belongs to no model")
-        members: dict[int, list[InstanceSlot]] = {index: [] for index in sorted(changed)}
-        for instance in self._instances.decoded.values():
-            if instance.model in members:
-                members[instance.model].append(instance)
-        for index, instances in members.items():
-            model = self._models.decoded[index]
-            if model.counts.unloaded:
-                for each in instances:
-                    each.forget_first_executions()
-            if model.ever_served:
-                counts = {each.key: each.counts_in(model.generation) for each in instances}
-                self._assembled[model.key] = replace(model.counts, instances=counts)
+    def _refresh(self, file: TapFile, header: Header) -> set[int]:
+        """Returns the indices of the models that changed, or whose instances did."""
+        changed_instances = self._instances.refresh(file, header.instances)
+        # A model's slot is written before its instances', so it is counted after them.
+        count = file.header().models
+        changed = set(self._models.refresh(file, count))
+        self._members += [()] * (count - len(self._members))
+        for index in changed_instances:
+            owner = self._instances.decoded[index].model
+            if owner >= count:
+                raise ValueError("an instance belongs to no model")
+            if index not in self._members[owner]:
+                self._members[owner] += (index,)
+            changed.add(owner)
+        return changed
+
+    def _assemble(self, file: TapFile, index: int) -> None:
+        model = self._models.slot(file, index)
+        if not model.ever_served:
+            return
+        instances = [self._instances.slot(file, each) for each in self._members[index]]
+        serving = None if model.counts.unloaded else model.generation
+        counts = {each.key: each.counts_in(serving) for each in instances}
+        self._assembled[model.key] = replace(model.counts, instances=counts)
+        if model.key in self._packed:
+            self._packed = {key: each for key, each in self._packed.items() if key != model.key}
+
+    def _pack(self, file: TapFile, index: int) -> None:
+        key = self._models.decoded.pop(index).key
+        for each in self._members[index]:
+            self._instances.decoded.pop(each, None)
+        if self._assembled.pop(key, None):
+            instances = (self._instances.entry(file, each) for each in self._members[index])
+            packed = PackedSlots.of(self._models.entry(file, index), instances)
+            packed.unpack()  # these bytes were read anew, and nonsense must be caught here
+            self._packed = {**self._packed, key: packed}  # earlier readings hold the old one

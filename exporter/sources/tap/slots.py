@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from exporter.readings.distributions import BatchCost, Histogram
 from exporter.readings.identity import InstanceKey, ModelKey
@@ -21,7 +22,7 @@ class ModelSlot:
     ever_served: bool
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class InstanceSlot:
     model: int
     key: InstanceKey
@@ -29,11 +30,7 @@ class InstanceSlot:
     generation: int  # of the load that its first executions followed; 0 with none
     firsts_fingerprint: int
 
-    def forget_first_executions(self) -> None:
-        """They are most of what an unloaded model would keep in memory until Triton restarts."""
-        self.counts = replace(self.counts, first_executions=(), first_at_size=())
-
-    def counts_in(self, generation: int) -> TapInstance:
+    def counts_in(self, generation: int | None) -> TapInstance:
         """An earlier load's first executions stay in the file until new ones replace them."""
         if self.generation in (generation, 0):
             return self.counts
@@ -104,7 +101,14 @@ def decode_event(entry: bytes) -> StartupEvent:
         raise ValueError("an event is of no known kind")
     model, instance, detail, *_ = (text.decode(errors="replace") + "\0\0").split("\0", 3)
     known_version = str(version) if version >= 0 else ""
-    return StartupEvent(at * NANOSECOND, layout.STEPS[step], model, known_version, instance, detail)
+    names = _shared(model), _shared(known_version), _shared(instance)
+    return StartupEvent(at * NANOSECOND, layout.STEPS[step], *names, detail)
+
+
+@lru_cache(64)
+def _shared(name: str) -> str:
+    """One string for all of a load's events. Interned ones may never be freed."""
+    return name
 
 
 def _name(field: bytes) -> str:
