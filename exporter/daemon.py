@@ -13,12 +13,15 @@ from exporter.analysis.pipeline import Pipeline
 from exporter.analysis.scoring import ScoringSettings
 from exporter.analysis.snapshot import Snapshot
 from exporter.analysis.verdict import PodState
+from exporter.loop_thread import LoopThread
 from exporter.readings.round import Round
 from exporter.settings import Settings
 from exporter.sources.peers import PEER_PATH
 from exporter.sources.wiring import Sources
 from exporter.web.listener import listen
-from exporter.web.routes import Publication, Routes
+from exporter.web.publication import Publication
+from exporter.web.routes import Routes
+from exporter.web.scrapes import Scrapes
 
 ROUNDS_PER_COLLECTION = 60
 
@@ -43,17 +46,19 @@ class Daemon:
         self._pipeline = Pipeline(scoring, settings.model_retention)
         self._sources = Sources(settings, scoring.sidecar_id, self._pipeline.scorer.peers_to_read)
         self._state: PodState | None = None
+        self._scrapes = Scrapes(settings.instance_buckets)
+        # Rounds run beside the listener, so that neither a scrape nor a signal waits for one.
+        self._worker = LoopThread("rounds")
 
     async def run(self) -> None:
-        settings = self._settings
+        settings, worker = self._settings, self._worker
         try:
             # A first round before listening, so that no scrape sees a Triton that was never asked.
-            published = await self._round()
+            published = await worker.run(self._round())
             tap = self._sources.tap
-            routes = Routes(
-                lambda: published, tap.recent_requests if tap else None, settings.instance_buckets
-            )
-            async with listen(settings, routes.table, {PEER_PATH: settings.peer_token_file}):
+            routes = Routes(lambda: published, tap.recent_requests if tap else None, self._scrapes)
+            tokens = {PEER_PATH: settings.peer_token_file}
+            async with listen(settings, routes.table, tokens, lambda: worker.run(asyncio.sleep(0))):
                 fields = {"address": str(settings.listen), "version": __version__}
                 _log.info("listening", extra={"fields": fields})
                 due = time.monotonic()
@@ -62,9 +67,9 @@ class Daemon:
                         gc.collect()  # left alone, cycles that outlive a round pile up for hours
                     due = max(due + settings.interval, time.monotonic() + settings.interval / 10)
                     await asyncio.sleep(due - time.monotonic())
-                    published = await self._round()
+                    published = await worker.run(self._round())
         finally:
-            await self._sources.close()
+            await worker.run(self._sources.close())
 
     async def _round(self) -> Publication:
         latest = await self._sources.read()
@@ -73,7 +78,13 @@ class Daemon:
             log_state_change(self._state, snapshot)
             self._state = snapshot.verdict.state
         passthrough = latest.metrics.passthrough if latest.metrics else ""
-        return Publication(snapshot, self._pipeline.scorer.summary, latest.api, passthrough)
+        upcoming = Publication(snapshot, self._pipeline.scorer.summary, latest.api, passthrough)
+        now = time.monotonic()
+        try:
+            self._scrapes.prepare(upcoming, now, now + self._settings.interval)
+        except Exception:
+            _log.exception("building /metrics failed")  # a scrape will try again, and get a 500
+        return upcoming
 
     def _analyse(self, latest: Round) -> Snapshot:
         try:

@@ -13,7 +13,8 @@ from datetime import UTC, datetime
 from typing import NoReturn
 
 STOP_DEADLINE_SECONDS = 1.0
-COLLECT_AFTER_OBJECTS = 10_000
+COLLECT_AFTER_OBJECTS = 100_000
+SWITCH_SECONDS = 0.0002
 REPEAT_SECONDS = 3600
 MAX_REMEMBERED_ERRORS = 256
 
@@ -63,6 +64,8 @@ def serve_until_signalled(main: Coroutine[None, None, None], log_level: str) -> 
     # Rounds make many short-lived objects and few cycles, so collect seldom, and never the imports.
     gc.freeze()
     gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    # Beside a busy thread, a reply waits this long for the interpreter after each system call.
+    sys.setswitchinterval(SWITCH_SECONDS)
 
     async def supervise() -> None:
         task = asyncio.create_task(main)

@@ -1,7 +1,7 @@
 """What sidecars tell each other on /peer/v1, and the checks that a stranger's reply must pass."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
 
@@ -44,6 +44,7 @@ class Workload:
     contention: Share | None = None  # extra time, as a share, for each execution that overlaps
     bytes_per_row: Positive | None = None
     queue_seconds: Amount | None = None  # mean per request
+    idle_queue_seconds: Amount | None = None  # the same, in a typical interval with idle instances
     copy_seconds: Amount | None = None  # input and output stages, mean per request
     p50_seconds: Positive | None = None
     p99_seconds: Positive | None = None
@@ -123,7 +124,16 @@ _SCHEMA = TypeAdapter(PeerSummary)
 
 
 def encode_summary(summary: PeerSummary, now: float) -> bytes:
-    return _SCHEMA.dump_json(replace(summary, at=min(summary.at - now, 0.0)), exclude_defaults=True)
+    return with_date(encode_undated(summary), summary.at, now)
+
+
+def encode_undated(summary: PeerSummary) -> bytes:
+    """All but `at`, which is the one field that differs between replies."""
+    return _SCHEMA.dump_json(summary, exclude={"at"}, exclude_defaults=True)
+
+
+def with_date(undated: bytes, made_at: float, now: float) -> bytes:
+    return b'{"at":%r,%b' % (float(min(made_at - now, 0)), undated[1:])
 
 
 def decode_summary(body: bytes) -> PeerSummary:

@@ -4,7 +4,8 @@ prometheus-client's own writer builds a dictionary for every bucket, which at a 
 takes most of the daemon's CPU and memory budget. It serves the standard process metrics.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import accumulate
 
@@ -15,62 +16,71 @@ from exporter.web.catalogue.metric import Buckets, Metric, Scrape
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-LabelText = Callable[[tuple[str, ...], tuple[str, ...]], str]
-
 _ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})
+_NEEDS_ESCAPE = re.compile(r'[\\\n"]')
+_OPTIONAL_LABEL = "model_namespace"
 _process_metrics = CollectorRegistry()
 ProcessCollector(registry=_process_metrics)
 
 
 def render(metrics: Iterable[Metric], scrape: Scrape) -> bytes:
-    label_text = cache(_label_text)  # most label sets come in many metrics
-    families = ("".join(_family(metric, scrape, label_text)) for metric in metrics)
-    return b"".join(family.encode(errors="replace") for family in families)
+    return b"".join(render_families(metrics, scrape))
+
+
+def render_families(metrics: Iterable[Metric], scrape: Scrape) -> Iterator[bytes]:
+    """The page in pieces, so that it can be compressed without ever being whole in memory."""
+    return (_family(metric, scrape).encode(errors="replace") for metric in metrics)
 
 
 def render_process_metrics() -> bytes:
     return generate_latest(_process_metrics)
 
 
-def _family(metric: Metric, scrape: Scrape, label_text: LabelText) -> Iterator[str]:
-    name = metric.name
+def _family(metric: Metric, scrape: Scrape) -> str:
+    name, label_text = metric.name, _label_writer(metric.labels)
     # Prometheus refuses a series that comes twice.
     series = {labels: value for labels, value in metric.compute(scrape) if value is not None}
-    if series:
-        yield f"# HELP {name} {metric.help}\n# TYPE {name} {metric.kind}\n"
+    lines = [f"# HELP {name} {metric.help}\n# TYPE {name} {metric.kind}\n"] if series else []
     for values, value in series.items():
-        labels = label_text(metric.labels, values)
         if isinstance(value, Buckets):
-            yield _histogram(name, labels, value)
+            lines.append(_histogram(name, label_text(values), value))
+        elif values:
+            lines.append(f"{name}{{{label_text(values)}}} {_number(value)}\n")
         else:
-            number = _number(value)
-            yield f"{name}{{{labels}}} {number}\n" if labels else f"{name} {number}\n"
+            lines.append(f"{name} {_number(value)}\n")
+    return "".join(lines)
 
 
-def _label_text(names: tuple[str, ...], values: tuple[str, ...]) -> str:
-    return ",".join(
-        f'{name}="{value.translate(_ESCAPES)}"'
-        for name, value in zip(names, values, strict=True)
-        if value or name != "model_namespace"
-    )
+@cache
+def _label_writer(names: tuple[str, ...]) -> Callable[[tuple[str, ...]], str]:
+    whole = ",".join(f'{name}="%s"' for name in names)
+    optional = names.index(_OPTIONAL_LABEL) if _OPTIONAL_LABEL in names else None
+    short = whole.replace(f',{_OPTIONAL_LABEL}="%s"', "%s")
+
+    def write(values: tuple[str, ...]) -> str:
+        if _NEEDS_ESCAPE.search("".join(values)):
+            values = tuple(value.translate(_ESCAPES) for value in values)
+        return (whole if optional is None or values[optional] else short) % values
+
+    return write
 
 
 def _histogram(name: str, labels: str, buckets: Buckets) -> str:
-    below = list(accumulate(buckets.histogram.counts))
-    bucket = f'{name}_bucket{{{labels},le="'
-    finite = [
-        f'{bucket}{le}"}} {n}\n' for le, n in zip(_bounds(buckets.bounds), below, strict=False)
-    ]
+    histogram, bounds = buckets
+    below = tuple(accumulate(histogram.counts))
+    finite = below[: len(bounds)]
+    endings = _bucket_endings(tuple(bounds[: len(finite)])) % (*finite, below[-1])
     return (
-        f'{"".join(finite)}{bucket}+Inf"}} {below[-1]}\n'
-        f"{name}_sum{{{labels}}} {_number(buckets.histogram.total)}\n"
+        endings.replace("\0", f"{name}_bucket{{{labels}")
+        + f"{name}_sum{{{labels}}} {_number(histogram.total)}\n"
         f"{name}_count{{{labels}}} {below[-1]}\n"
     )
 
 
 @cache
-def _bounds(bounds: Sequence[float]) -> tuple[str, ...]:
-    return tuple(map(_number_with_point, bounds))
+def _bucket_endings(bounds: tuple[float, ...]) -> str:
+    """A format for all of a histogram's buckets at once. A NUL stands for each line's start."""
+    return "".join(f'\0,le="{le}"}} %d\n' for le in (*map(_number_with_point, bounds), "+Inf"))
 
 
 def _number_with_point(value: float) -> str:
@@ -78,4 +88,7 @@ def _number_with_point(value: float) -> str:
 
 
 def _number(value: float) -> str:
-    return str(int(value)) if isinstance(value, int) else _number_with_point(value)
+    if isinstance(value, int):
+        return str(int(value))
+    # Below a million, Go writes a float as Python does.
+    return repr(value) if 0 <= value < 1e6 else _number_with_point(value)

@@ -5,7 +5,7 @@ import hmac
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -96,19 +96,25 @@ def _tls(settings: ListenerSettings) -> ssl.SSLContext | None:
     return first
 
 
-async def _healthy(_: web.Request) -> web.Response:
-    return web.Response(text="ok\n")
-
-
 @asynccontextmanager
 async def listen(
     settings: ListenerSettings,
     routes: list[web.RouteDef],
     route_tokens: Mapping[str, Path | None] = {},
+    heartbeat: Callable[[], Awaitable[None]] | None = None,
 ) -> AsyncIterator[None]:
-    """Serves the routes and /healthz. A route token opens its one path, and is required there."""
+    """Serves the routes, and /healthz, which waits for `heartbeat`.
+
+    A route token opens its one path, and is required there.
+    """
+
+    async def healthy(_: web.Request) -> web.Response:
+        if heartbeat:
+            await heartbeat()
+        return web.Response(text="ok\n")
+
     app = web.Application(middlewares=[_Gate(settings, route_tokens).admit], client_max_size=1024)
-    app.add_routes([web.get(HEALTH_PATH, _healthy), *routes])
+    app.add_routes([web.get(HEALTH_PATH, healthy), *routes])
     runner = web.AppRunner(
         app, access_log=None, logger=_silent, shutdown_timeout=0.2, keepalive_timeout=75
     )

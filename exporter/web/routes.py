@@ -1,24 +1,19 @@
 """The sidecar's routes."""
 
-import gzip
 import json
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import partial
 
 from aiohttp import web
 from google.protobuf.json_format import MessageToDict
 from pydantic_core import to_json
 
-from exporter.analysis.snapshot import Snapshot
-from exporter.readings.peers import PeerSummary, encode_summary
-from exporter.readings.triton import ApiReading
+from exporter.readings.peers import encode_undated, with_date
 from exporter.sources.peers import PEER_PATH
-from exporter.web.catalogue import METRICS
-from exporter.web.catalogue.metric import InstanceDetail, Scrape
-from exporter.web.exposition import CONTENT_TYPE, render, render_process_metrics
+from exporter.web.publication import Publication
 from exporter.web.recent_requests import ReadRequests, recent_requests_handler
+from exporter.web.scrapes import Scrapes
 
 NOT_PROMETHEUS = (
     "This is triton-exporter, which Prometheus scrapes. It is not a Prometheus server and cannot "
@@ -28,32 +23,15 @@ NOT_PROMETHEUS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Publication:
-    """What one round leaves for the routes."""
-
-    snapshot: Snapshot
-    summary: PeerSummary
-    api: ApiReading | None = None
-    passthrough: str = ""
-    _bodies: dict[str, bytes] = field(default_factory=dict)
-
-    def body(self, name: str, build: Callable[[], bytes]) -> bytes:
-        """Each body is built once a round, however many ask."""
-        if name not in self._bodies:
-            self._bodies[name] = build()
-        return self._bodies[name]
-
-
 class Routes:
     def __init__(
         self,
         latest: Callable[[], Publication],
         read_requests: ReadRequests | None,
-        instance_detail: InstanceDetail,
+        scrapes: Scrapes,
     ) -> None:
         self._latest = latest
-        self._instance_detail = instance_detail
+        self._scrapes = scrapes
         self.table = [
             web.get("/", self._page),
             web.get("/metrics", self._metrics),
@@ -68,17 +46,8 @@ class Routes:
         ]
 
     async def _metrics(self, request: web.Request) -> web.Response:
-        published = self._latest()
-
-        def page() -> bytes:
-            ours = render(METRICS, Scrape(published.snapshot, self._instance_detail))
-            return b"".join((ours, render_process_metrics(), published.passthrough.encode()))
-
-        headers = {"Content-Type": CONTENT_TYPE, "Vary": "Accept-Encoding"}
-        if "gzip" not in request.headers.get("Accept-Encoding", ""):
-            return web.Response(body=published.body("metrics", page), headers=headers)
-        body = published.body("metrics.gz", lambda: gzip.compress(page(), compresslevel=1))
-        return web.Response(body=body, headers={**headers, "Content-Encoding": "gzip"})
+        encodings = request.headers.get("Accept-Encoding", "")
+        return self._scrapes.answer(self._latest(), encodings, time.monotonic())
 
     async def _page(self, _: web.Request) -> web.Response:
         # Most sidecars are never looked at, and so never load the template engine.
@@ -120,7 +89,9 @@ class Routes:
         return _json(published.body("configs", configs))
 
     async def _summary(self, _: web.Request) -> web.Response:
-        return _json(encode_summary(self._latest().summary, time.monotonic()))
+        published = self._latest()
+        undated = published.body("summary", lambda: encode_undated(published.summary))
+        return _json(with_date(undated, published.summary.at, time.monotonic()))
 
 
 def _json(body: bytes) -> web.Response:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from exporter.analysis.snapshot import Snapshot
 from exporter.readings.distributions import Histogram
@@ -21,11 +21,10 @@ def model_labels(model: ModelKey) -> tuple[str, ...]:
 
 
 def instance_labels(model: ModelKey, instance: InstanceKey) -> tuple[str, ...]:
-    return *model_labels(model), instance.name, instance.device
+    return model.name, model.version, model.namespace, instance.name, instance.device
 
 
-@dataclass(frozen=True, slots=True)
-class Buckets:
+class Buckets(NamedTuple):
     """A histogram to export. Observations past the last of `bounds` go to +Inf."""
 
     histogram: Histogram
