@@ -1,6 +1,6 @@
 """The sidecar at default settings under steady traffic."""
 
-import itertools
+import math
 import statistics
 import tempfile
 import time
@@ -8,19 +8,21 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.footprint import rig
+from benchmarks.footprint import load, rig
 from exporter.demo.process import LOOPBACK, Process, fetch
 from exporter.demo.sidecar import Sidecar
-from exporter.demo.traffic import Traffic, poisson
+from exporter.demo.triton import Triton
+from exporter.sources.triton.metrics_page import parse_page
 
 SCRAPE_SECONDS = 15
 PEERS = 16
-ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+MIN_SHARE_OF_RATE = 0.9
 # Past the default grace and one window, so that scoring is at work while it is measured.
 SETTLE_SECONDS = 195
 HEADER = (
     "| pod | requests a second | peak resident | share of a core | series | scrape p99 "
-    "| listening after | node-exporter |\n|---|---|---|---|---|---|---|---|"
+    "| slowest scrape at 15 s | listening after | stopped after | node-exporter |\n"
+    "|---|---|---|---|---|---|---|---|---|---|"
 )
 
 
@@ -46,21 +48,40 @@ def _scrape(process: Process) -> float:
     return time.perf_counter() - began
 
 
-def _scrape_for(seconds: float, processes: list[Process]) -> None:
-    until = time.monotonic() + seconds
-    while time.monotonic() < until:
-        for process in processes:
-            _scrape(process)
-        time.sleep(SCRAPE_SECONDS)
+def _scrape_for(seconds: float, sidecar: Sidecar, other: Process) -> list[float]:
+    """On a fixed schedule, as Prometheus does. Returns the sidecar's times."""
+    began, times = time.monotonic(), []
+    for number in range(1, math.ceil(seconds / SCRAPE_SECONDS) + 1):
+        times.append(_scrape(sidecar))
+        _scrape(other)
+        time.sleep(max(began + number * SCRAPE_SECONDS - time.monotonic(), 0))
+    return times
 
 
 def _scrape_p99(sidecar: Sidecar) -> float:
-    """Only a round's first scrape builds the page: 2% of these do, so the p99 is one of those."""
+    """Each round meets one of these at least, which is 2%: the p99 is such a scrape's time."""
     times = []
     for _ in range(300):
         times.append(_scrape(sidecar))
         time.sleep(0.1)
     return statistics.quantiles(times, n=100)[98]
+
+
+def _served(triton: Triton) -> int:
+    models = parse_page(fetch(triton.metrics_url).decode(), 0).models.values()
+    return sum(counters.requests for model in models for counters in model.counters.values())
+
+
+def _seconds_to_stop(sidecar: Sidecar) -> float:
+    """Sends SIGTERM early in a round, when the daemon has the most work ahead of it."""
+    idle = rig.cpu_seconds(sidecar)
+    while rig.cpu_seconds(sidecar) - idle < 0.005:
+        time.sleep(0.002)
+    began = time.monotonic()
+    sidecar.child.terminate()
+    if status := sidecar.child.wait(30):
+        raise RuntimeError(f"the sidecar exited with {status}")
+    return time.monotonic() - began
 
 
 def measure(case: Case, seconds: float, settle: float) -> str:
@@ -70,25 +91,29 @@ def measure(case: Case, seconds: float, settle: float) -> str:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         triton = stack.enter_context(rig.triton_with(folder, models))
         sidecar, _, listening = stack.enter_context(rig.sidecar_with_peers(triton, PEERS))
-        both = [sidecar, stack.enter_context(rig.node_exporter(folder))]
-        arrivals = poisson(case.rate, settle + seconds + 300, ROWS)
-        spread = (a._replace(model=name) for a, name in zip(arrivals, itertools.cycle(names)))
-        traffic = stack.enter_context(Traffic(triton, names[0], spread))
+        node_exporter = stack.enter_context(rig.node_exporter(folder))
+        both = [sidecar, node_exporter]
+        stack.enter_context(load.running(triton, case.rate, settle + seconds + 300, names))
 
-        _scrape_for(settle, both)
-        began, served, cpu = time.monotonic(), traffic.succeeded, list(map(rig.cpu_seconds, both))
-        _scrape_for(seconds, both)
+        _scrape_for(settle, sidecar, node_exporter)
+        began, cpu = time.monotonic(), list(map(rig.cpu_seconds, both))
+        served = _served(triton)
+        slowest = max(_scrape_for(seconds, sidecar, node_exporter))
         elapsed = time.monotonic() - began
-        rate = (traffic.succeeded - served) / elapsed
         shares = [(rig.cpu_seconds(p) - was) / elapsed for p, was in zip(both, cpu, strict=True)]
+        rate = (_served(triton) - served) / elapsed
         peaks = [rig.resident_mib(process, "VmHWM") for process in both]
         p99 = _scrape_p99(sidecar)
         lines = fetch(f"{sidecar.url}/metrics").splitlines()
         verdicts = sidecar.status()["verdict"]["models"]
         compared = sum(bool(model["peers"]) for model in verdicts)
         rig.progress(f"{compared} of {case.models} models were compared with peers")
+        stopping = _seconds_to_stop(sidecar)
+    if rate < MIN_SHARE_OF_RATE * case.rate:
+        rig.progress(f"Triton served only {rate:,.0f} of {case.rate:,} requests a second")
     return (
         f"| {case.models} x {case.instances} instances | {rate:,.0f} | {peaks[0]:.1f} MiB "
         f"| {shares[0]:.2%} | {sum(not line.startswith(b'#') for line in lines):,} "
-        f"| {p99 * 1000:.0f} ms | {listening:.1f} s | {peaks[1]:.0f} MiB, {shares[1]:.2%} |"
+        f"| {p99 * 1000:.0f} ms | {slowest * 1000:.0f} ms | {listening:.1f} s | {stopping:.2f} s "
+        f"| {peaks[1]:.0f} MiB, {shares[1]:.2%} |"
     )
