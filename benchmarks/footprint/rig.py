@@ -54,8 +54,11 @@ class MirrorPeers:
 
     def body(self, port: int) -> bytes:
         name = f"peer-{port}-{self.generation}"
-        summary = json.loads(fetch(self._url))  # which also loads it as real peers would
-        return json.dumps({**summary, "sidecar_id": name, "pod": name, "node": name}).encode()
+        summary = fetch(self._url)  # which also loads it as real peers would
+        # The bulk stays as it is: real peers take no CPU from this machine.
+        head, field, models = summary[:-1].partition(b',"models":')
+        renamed = {**json.loads(head + b"}"), "sidecar_id": name, "pod": name, "node": name}
+        return json.dumps(renamed).encode()[:-1] + field + models + b"}"
 
     @contextmanager
     def serving(self) -> Iterator[None]:

@@ -15,12 +15,14 @@ from exporter.demo.triton import Triton
 from exporter.sources.triton.metrics_page import parse_page
 
 SCRAPE_SECONDS = 15
+SAMPLED_SCRAPES = 1000
+SAMPLE_STEP_SECONDS = 0.043  # no divisor of the interval, so they meet every part of a round
 PEERS = 16
 MIN_SHARE_OF_RATE = 0.9
 # Past the default grace and one window, so that scoring is at work while it is measured.
 SETTLE_SECONDS = 195
 HEADER = (
-    "| pod | requests a second | peak resident | share of a core | series | scrape p99 "
+    "| pod | requests a second | peak resident | share of a core | series | scrape p99, max "
     "| slowest scrape at 15 s | listening after | stopped after | node-exporter |\n"
     "|---|---|---|---|---|---|---|---|---|---|"
 )
@@ -58,13 +60,15 @@ def _scrape_for(seconds: float, sidecar: Sidecar, other: Process) -> list[float]
     return times
 
 
-def _scrape_p99(sidecar: Sidecar) -> float:
-    """Each round meets one of these at least, which is 2%: the p99 is such a scrape's time."""
-    times = []
-    for _ in range(300):
-        times.append(_scrape(sidecar))
-        time.sleep(0.1)
-    return statistics.quantiles(times, n=100)[98]
+def _sample_scrapes(sidecar: Sidecar) -> list[float]:
+    """Each is timed from when it was due, so a stall counts against all that it holds up."""
+    began, times = time.monotonic(), []
+    for number in range(SAMPLED_SCRAPES):
+        due = began + number * SAMPLE_STEP_SECONDS
+        time.sleep(max(due - time.monotonic(), 0))
+        _scrape(sidecar)
+        times.append(time.monotonic() - due)
+    return times
 
 
 def _served(triton: Triton) -> int:
@@ -73,7 +77,7 @@ def _served(triton: Triton) -> int:
 
 
 def _seconds_to_stop(sidecar: Sidecar) -> float:
-    """Sends SIGTERM early in a round, when the daemon has the most work ahead of it."""
+    """Sends SIGTERM as soon as the daemon is seen at work."""
     idle = rig.cpu_seconds(sidecar)
     while rig.cpu_seconds(sidecar) - idle < 0.005:
         time.sleep(0.002)
@@ -103,7 +107,8 @@ def measure(case: Case, seconds: float, settle: float) -> str:
         shares = [(rig.cpu_seconds(p) - was) / elapsed for p, was in zip(both, cpu, strict=True)]
         rate = (_served(triton) - served) / elapsed
         peaks = [rig.resident_mib(process, "VmHWM") for process in both]
-        p99 = _scrape_p99(sidecar)
+        sampled = _sample_scrapes(sidecar)
+        p99 = statistics.quantiles(sampled, n=100)[98]
         lines = fetch(f"{sidecar.url}/metrics").splitlines()
         verdicts = sidecar.status()["verdict"]["models"]
         compared = sum(bool(model["peers"]) for model in verdicts)
@@ -114,6 +119,6 @@ def measure(case: Case, seconds: float, settle: float) -> str:
     return (
         f"| {case.models} x {case.instances} instances | {rate:,.0f} | {peaks[0]:.1f} MiB "
         f"| {shares[0]:.2%} | {sum(not line.startswith(b'#') for line in lines):,} "
-        f"| {p99 * 1000:.0f} ms | {slowest * 1000:.0f} ms | {listening:.1f} s | {stopping:.2f} s "
-        f"| {peaks[1]:.0f} MiB, {shares[1]:.2%} |"
+        f"| {p99 * 1000:.0f} ms, {max(sampled) * 1000:.0f} ms | {slowest * 1000:.0f} ms "
+        f"| {listening:.1f} s | {stopping:.2f} s | {peaks[1]:.0f} MiB, {shares[1]:.2%} |"
     )
