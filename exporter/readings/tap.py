@@ -67,7 +67,7 @@ class TapProcess:
     events: tuple[StartupEvent, ...] = ()  # in time order
     untracked_executions: int = 0  # on instances that found no free slot
     untracked_arrivals: int = 0  # that found no room in the table of requests in flight
-    # Those that are unloaded, or may be, and have stopped changing. They are not in `models`.
+    # Those that are unloaded and have stopped changing. They are not in `models`.
     packed: Mapping[ModelKey, PackedModel] = field(default_factory=dict)
 
     def model(self, key: ModelKey) -> TapModel | None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from exporter.readings.gpu import GpuReading
+from exporter.readings.identity import ModelKey
 from exporter.readings.log import LogReading
 from exporter.readings.round import Round
 from exporter.settings import Settings
@@ -58,7 +59,7 @@ class Sources:
             HttpTransport(settings.triton_http, access),
             lambda: self._metrics.reading.models if self._metrics.reading else (),
         )
-        self.tap = TapSource(settings.tap_dir) if settings.tap_dir else None
+        self.tap = TapSource(settings.tap_dir, self._serving) if settings.tap_dir else None
         name = settings.peer_dns_address
         self._dns = DnsSource(name, settings.interval) if name else None
         self._peers = PeerSource(
@@ -101,6 +102,13 @@ class Sources:
 
     async def close(self) -> None:
         await asyncio.gather(*(each.close() for each in self._pollers))
+
+    def _serving(self) -> set[ModelKey] | None:
+        page, api = self._metrics.reading, self._api.reading
+        if not (page or api):
+            return None
+        on_page = [key for key, model in page.models.items() if model.counters] if page else []
+        return {ModelKey(key.name, key.version) for key in on_page}.union(api.models if api else ())
 
     def _peer_addresses(self) -> tuple[str, ...]:
         """The same object until DNS changes, which spares the scorer a look at each address."""

@@ -55,6 +55,25 @@ async def test_a_new_reader_does_not_count_packed_models_again(driver, source, t
     await another.close()
 
 
+async def test_tritons_own_list_decides_where_the_tap_sees_no_unload(driver, tmp_path):
+    serving = {MODEL}
+    source, cursor = TapSource(tmp_path, lambda: serving), TapCursor()
+    driver.run(driver.load(), 3)
+    cursor.advance(await source.read())
+    idle = (await source.read()).live.models[MODEL]
+
+    serving.clear()
+    reading = await source.read()
+    assert list(reading.live.packed) == [MODEL]
+    assert executions(cursor.advance(reading)) == 0
+
+    serving.add(MODEL)  # it was only missing from one reply
+    reading = await source.read()
+    assert (reading.live.models[MODEL], reading.live.packed) == (idle, {})
+    assert executions(cursor.advance(reading)) == 0
+    await source.close()
+
+
 async def test_an_unloaded_model_keeps_under_a_kibibyte(driver, source):
     cursor = TapCursor()
 

@@ -20,12 +20,13 @@ _FIRSTS_BYTES = layout.NOTED_EXECUTION.size * (layout.FIRST_EXECUTIONS + layout.
 
 @dataclass(frozen=True, slots=True)
 class PackedSlots:
+    index: int  # of the model's slot
     compressed: bytes
 
     @classmethod
-    def of(cls, model: bytes, instances: Iterable[bytes]) -> Self:
+    def of(cls, index: int, model: bytes, instances: Iterable[bytes]) -> Self:
         counts = (entry[:-_FIRSTS_BYTES] + bytes(_FIRSTS_BYTES) for entry in instances)
-        return cls(zlib.compress(b"".join((model, *counts))))
+        return cls(index, zlib.compress(b"".join((model, *counts))))
 
     def unpack(self) -> TapModel:
         slots = zlib.decompress(self.compressed)

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import replace
 from typing import Generic, TypeVar
 
@@ -97,15 +97,17 @@ class ProcessReader:
         self._assembled: dict[ModelKey, TapModel] = {}
         self._packed: Mapping[ModelKey, PackedSlots] = {}
 
-    def read(self, file: TapFile) -> TapProcess:
+    def read(self, file: TapFile, serving: Set[ModelKey] | None = None) -> TapProcess:
+        """`serving` is what Triton says is loaded. The tap misses some backends' unloads."""
         alive = file.is_alive()  # first, so that the counts of an ended process are final
         header = file.header()
         changed = self._refresh(file, header)
+        changed.update(self._packed[key].index for key in serving or () if key in self._packed)
         for index in sorted(changed):
             self._assemble(file, index)
         for index, model in list(self._models.decoded.items()):
-            # An ensemble, which has no instances, may be unloaded without a sign.
-            if index not in changed and (model.counts.unloaded or not self._members[index]):
+            unloaded = model.counts.unloaded if serving is None else model.key not in serving
+            if unloaded and index not in changed:
                 self._pack(file, index)
 
         models = dict(self._assembled)
@@ -154,6 +156,6 @@ class ProcessReader:
             self._instances.decoded.pop(each, None)
         if self._assembled.pop(key, None):
             instances = (self._instances.entry(file, each) for each in self._members[index])
-            packed = PackedSlots.of(self._models.entry(file, index), instances)
+            packed = PackedSlots.of(index, self._models.entry(file, index), instances)
             packed.unpack()  # these bytes were read anew, and nonsense must be caught here
             self._packed = {**self._packed, key: packed}  # earlier readings hold the old one

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable, Set
 from pathlib import Path
 
 from exporter.readings.identity import ModelKey
@@ -15,7 +16,11 @@ from exporter.sources.tap.ring import recent_requests
 
 
 class TapSource:
-    def __init__(self, folder: Path) -> None:
+    def __init__(
+        self, folder: Path, serving: Callable[[], Set[ModelKey] | None] = lambda: None
+    ) -> None:
+        """`serving` gives the loaded models, without namespaces, or None where that is unknown."""
+        self._serving = serving
         self._folder = folder
         self._readers: dict[Path, ProcessReader] = {}
         self._ended: dict[Path, TapProcess] = {}
@@ -65,7 +70,7 @@ class TapSource:
     def _read_file(self, path: Path) -> TapProcess:
         reader = self._readers.pop(path, None) or ProcessReader()
         with open_tap_file(path) as file:
-            process = reader.read(file)
+            process = reader.read(file, self._serving())
         if process.alive:
             self._readers[path] = reader
         else:
