@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from exporter.readings.distributions import SIZE_BOUNDS
 
@@ -121,6 +122,8 @@ class PeerReply:
 
 
 _SCHEMA = TypeAdapter(PeerSummary)
+# By default, pydantic would keep the names of thousands of departed peers.
+_VALIDATOR = SchemaValidator(_SCHEMA.core_schema, {"cache_strings": False})
 
 
 def encode_summary(summary: PeerSummary, now: float) -> bytes:
@@ -141,7 +144,7 @@ def decode_summary(body: bytes) -> PeerSummary:
     if len(body) > MAX_SUMMARY_BYTES:
         raise ValueError(f"the summary is larger than {MAX_SUMMARY_BYTES} bytes")
     try:
-        return _SCHEMA.validate_json(body, strict=True)
+        return cast(PeerSummary, _VALIDATOR.validate_json(body, strict=True))
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
         where = first["loc"][0] if first["loc"] else "body"
