@@ -34,6 +34,7 @@ class Daemon:
         self._settings = settings
         scoring = ScoringSettings(
             pod=settings.pod,
+            namespace=settings.namespace,
             node=settings.node,
             cohort=settings.cohort,
             sidecar_id=secrets.token_hex(8),

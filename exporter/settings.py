@@ -177,6 +177,9 @@ class Settings(ListenerSettings):
     pod: Name = Field(
         default_factory=socket.gethostname, description="this pod's name (default: the host name)"
     )
+    namespace: Name = Field(
+        "", description="its Kubernetes namespace; with one, next steps give kubectl commands"
+    )
     node: Name = Field("", description="the name of this pod's node")
 
     window: Seconds = Field(

@@ -1,5 +1,6 @@
 """Why a pod is slow: each cause with its evidence beside the peers', likeliest first."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median_low
@@ -60,6 +61,7 @@ _STAGE_MEASURES = {
     "tail": "p99 request time",
 }
 _SUSTAINED = 0.3  # of the readings: the bits flicker on a healthy GPU
+_TELLING = 0.5  # a lighter cause is an oddity that may cost no time
 
 
 class _Facts:
@@ -163,7 +165,7 @@ def _memory_errors(facts: _Facts) -> _Suspect:
         max(0.9 * storm, 0.65 * event),
         "The GPU reports memory errors or a driver fault (XID).",
         ("corrected_error_rate", "memory_faults", "recent_xid"),
-        "{cordon}, then drain it. Have the GPU reset, or replaced if the errors return.",
+        "{cordon}, and move its work. Have the GPU reset, or replaced if the errors return.",
     )
 
 
@@ -197,9 +199,13 @@ def _pcie(facts: _Facts) -> _Suspect:
     )
 
 
+def _cpu_stolen(facts: _Facts) -> bool:
+    return facts.high("steal_share", 0.05, times=3)
+
+
 def _host_cpu(facts: _Facts) -> _Suspect:
     throttled = facts.high("throttled_share", 0.1)
-    crowded = facts.high("steal_share", 0.05, times=3) or facts.high("pressure_share", 0.2)
+    crowded = _cpu_stolen(facts) or facts.high("pressure_share", 0.2)
     return _Suspect(
         Cause.HOST_CPU,
         0.7 * (throttled or crowded),
@@ -207,7 +213,7 @@ def _host_cpu(facts: _Facts) -> _Suspect:
         ("steal_share", "pressure_share", "throttled_share"),
         "Raise Triton's CPU limit, or size its thread pools to that limit."
         if throttled
-        else "Look for a busy neighbour on the node. Is the CPU being stolen? {cordon}.",
+        else "Look for a busy neighbour on the node. {cordon} if its CPU is being stolen.",
     )
 
 
@@ -220,12 +226,12 @@ def _queueing(facts: _Facts) -> _Suspect:
         "It began mid-life, so the node is probably not to blame. {restart}."
         if facts.symptom.mid_life
         else "It has been so from birth, so suspect the host: TensorRT books host delay as queue "
-        "or output time. Is a new pod there slow too? {cordon}.",
+        "or output time. {cordon} if a new pod there is slow too.",
     )
 
 
 def _unexplained(facts: _Facts) -> _Suspect:
-    step = "{restart}. If the next is slow too, suspect the host or driver. {cordon} then."
+    step = "{restart}. {cordon} if the next pod there is slow too, and suspect its host or driver."
     if facts.symptom.on_gpu and facts.here("thermal_share") is not None:
         return _Suspect(
             Cause.GPU_CLEAN,
@@ -248,7 +254,16 @@ def _unexplained(facts: _Facts) -> _Suspect:
 _GPU_CHECKS = (_power_brake, _thermal, _clock_stuck, _memory_errors, _gpu_shared, _pcie)
 
 
-def rank_causes(symptom: Symptom, pod: str, node: str) -> tuple[RankedCause, ...]:
+def shows_node_fault(symptom: Symptom) -> bool:
+    """CPU pressure and throttling do not count: a model that compiles itself causes both."""
+    facts = _Facts(symptom)
+    on_gpu = symptom.on_gpu and any(check(facts).weight >= _TELLING for check in _GPU_CHECKS)
+    return on_gpu or _cpu_stolen(facts)
+
+
+def rank_causes(
+    symptom: Symptom, pod: str, node: str, namespace: str = ""
+) -> tuple[RankedCause, ...]:
     """Never empty, and never says that the node is fine."""
     facts = _Facts(symptom)
     suspects = [each for check in _GPU_CHECKS if symptom.on_gpu and (each := check(facts)).weight]
@@ -258,10 +273,7 @@ def rank_causes(symptom: Symptom, pod: str, node: str) -> tuple[RankedCause, ...
         suspects.append(_unexplained(facts))
     suspects += [each for check in (_host_cpu, _queueing) if (each := check(facts)).weight]
 
-    commands = {
-        "cordon": f"Cordon the node (`kubectl cordon {node or 'NODE'}`)",
-        "restart": f"Restart the pod (`kubectl delete pod {pod or 'POD'}`)",
-    }
+    commands = _commands(pod, node, namespace)
     return tuple(
         RankedCause(
             each.cause,
@@ -271,6 +283,14 @@ def rank_causes(symptom: Symptom, pod: str, node: str) -> tuple[RankedCause, ...
         )
         for each in sorted(suspects, key=lambda each: -each.weight)
     )
+
+
+def _commands(pod: str, node: str, namespace: str) -> dict[str, str]:
+    if not namespace:  # not on Kubernetes, as far as anyone has said
+        return {"cordon": "Take the node out of service", "restart": "Restart Triton"}
+    cordon = shlex.join(["kubectl", "cordon", node or "NODE"])
+    delete = shlex.join(["kubectl", "delete", "pod", "-n", namespace, pod or "POD"])
+    return {"cordon": f"Cordon the node (`{cordon}`)", "restart": f"Restart the pod (`{delete}`)"}
 
 
 def _timing_evidence(symptom: Symptom, cause: Cause) -> list[Evidence]:

@@ -49,6 +49,7 @@ class Workload:
     copy_seconds: Amount | None = None  # input and output stages, mean per request
     p50_seconds: Positive | None = None
     p99_seconds: Positive | None = None
+    slowed: bool = False  # against its own history
 
     @cached_property
     def executions(self) -> int:

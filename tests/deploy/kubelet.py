@@ -8,6 +8,7 @@ from exporter.settings import ENV_PREFIX, Settings
 HASH = "5d8f7c9b6"
 FIELDS = {
     "metadata.name": "ranker-1",
+    "metadata.namespace": "ml",
     "spec.nodeName": "gpu-node-7",
     "metadata.labels['pod-template-hash']": HASH,
 }

@@ -131,7 +131,7 @@ def test_the_sidecar_knows_its_pod_node_cohort_and_peers(default):
 def test_each_setting_arrives_as_it_was_written():
     settings = read_settings(environment(sidecar_of(render({"settings": SETTINGS}))))
     written = {flag.replace("-", "_"): value for flag, value in SETTINGS.items() if value != ""}
-    assert settings == Settings(**written, pod="ranker-1", node="gpu-node-7")
+    assert settings == Settings(**written, pod="ranker-1", namespace="ml", node="gpu-node-7")
     assert settings.log_file == Path("/logs/a&b.log")
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from exporter.analysis.activity import TritonState
 from exporter.analysis.verdict import Cause, PodState
 from exporter.readings.gpu import Gpu
 from exporter.readings.identity import ModelKey
@@ -111,6 +112,17 @@ def test_variable_inputs_without_the_tap_stop_at_suspect_and_say_why():
     assert pod.state is PodState.SUSPECT
     assert "longer inputs" in pod.verdict.reason
     assert any("tap" in note for note in pod.verdict.models[0].notes)
+
+
+def test_a_new_pod_seeks_peers_with_its_kind_of_input_during_its_grace():
+    pods = [Pod(**VARIABLE, tap=True, width=3 if index % 8 == 0 else 1) for index in range(64)]
+    pod = pods[0]
+    pod.triton = TritonState.STARTING
+    fleet = Fleet(pods).run(170)
+    pod.triton, pod.slowdown = TritonState.UP, 1.5
+    fleet.run(180)
+    assert pod.state is PodState.SUSPECT
+    assert sum(peer.slowdown is not None for peer in pod.verdict.models[0].peers) >= 5
 
 
 def test_overload_is_a_finding_and_not_a_slow_pod():

@@ -62,7 +62,7 @@ def vitals(*, nvml=True, steal=0.0, pressure=0.0, throttled=0, second_gpu=False,
 def causes(own, stage="compute", *, mid_life=False, peers=None):
     slowdown = Slowdown(stage, "peers", 1.5, 0.015, 0.01)
     symptom = Symptom(slowdown, mid_life, True, own, [peers or vitals()] * 3)
-    return rank_causes(symptom, "pod-a", "node-a")
+    return rank_causes(symptom, "pod-a", "node-a", "ml")
 
 
 SHARED = {"memory_used_bytes": 12 * GIB, "utilization_ratio": 0.9}
@@ -131,7 +131,9 @@ def test_clean_counters_do_not_clear_the_node_and_no_nvml_is_never_clean():
     assert "clean" not in repr(ranked)
 
 
-@pytest.mark.parametrize(("mid_life", "step"), [(True, "delete pod pod-a"), (False, "the host")])
+@pytest.mark.parametrize(
+    ("mid_life", "step"), [(True, "delete pod -n ml pod-a"), (False, "the host")]
+)
 def test_queueing_has_two_next_steps(mid_life, step):
     first = causes(vitals(pcie_width=2), "queue", mid_life=mid_life)[0]
     assert first.cause is Cause.QUEUEING

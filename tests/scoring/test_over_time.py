@@ -1,12 +1,17 @@
 """Grace, warming, sustain, history, stalls and the other things that take time."""
 
+from dataclasses import replace
+
 import pytest
 
 from exporter.analysis.activity import TritonState
 from exporter.analysis.scoring import Observation, PodScorer
 from exporter.analysis.scoring.sustain import Sustain
 from exporter.analysis.verdict import PodState
+from exporter.readings.gpu import ClockReason, Gpu
 from tests.scoring.fleet import DEFAULT, QUICK, Fleet, Pod, among, config
+
+L4 = Gpu("a", "NVIDIA L4", utilization_ratio=0.5, clock_reasons=frozenset())
 
 
 @pytest.mark.parametrize("peers", [0, 5])
@@ -132,6 +137,73 @@ def test_a_pod_that_settles_at_a_slow_speed_is_flagged():
     cool(fleet, pod, 3, 1.5, 200)
     fleet.run(240)
     assert pod.state is PodState.SLOW
+
+
+@pytest.mark.parametrize(
+    ("own", "slow"),
+    [
+        ({"gpu": replace(L4, clock_reasons=frozenset([ClockReason.POWER_BRAKE]))}, True),
+        ({"queue_seconds": 0.2}, True),
+        ({"gpu": replace(L4, clock_reasons=frozenset([ClockReason.SW_POWER_CAP]))}, False),
+        ({"queue_seconds": 0.02}, False),
+    ],
+    ids=["a power brake", "a queue while idle", "the power cap", "the queue of a cold model"],
+)
+def test_warming_excuses_only_what_a_cold_model_causes(own, slow):
+    usual = {"config": config(device="gpu0"), "gpu": L4}
+    pod = Pod(**usual | own)
+    cool(among(pod, **usual), pod, 2.5, 1.6, 350)
+    assert pod.state is (PodState.SLOW if slow else PodState.WARMING)
+
+
+def test_a_pod_that_was_faster_before_is_not_warming():
+    pod = Pod()
+    fleet = among(pod).run(400)
+    cool(fleet, pod, 2.5, 1.6, 200)
+    assert pod.state is PodState.SLOW
+
+
+def test_a_warm_up_that_ends_short_is_seen_within_a_window_and_a_half():
+    pod = Pod(rate=40)
+    fleet = among(pod, rate=40)
+    cool(fleet, pod, 1.9, 1.3, 270)
+    assert pod.state is PodState.WARMING
+    fleet.run(90)
+    assert pod.state is PodState.SLOW
+
+
+def spread_out():
+    return [Pod(slowdown=1.034**step) for step in range(10)]
+
+
+def test_a_pod_that_slows_alone_is_flagged_though_its_peers_are_spread_widely():
+    pods = spread_out()
+    fleet = Fleet(pods).run(400)
+    pods[2].slowdown *= 1.35
+    fleet.run(240)
+    assert [pod.state is PodState.SLOW for pod in pods] == [False] * 2 + [True] + [False] * 7
+    assert "earlier on this pod" in pods[2].verdict.reason
+
+
+def test_a_regression_does_not_condemn_the_slower_pods_of_a_wide_spread():
+    pods = spread_out()
+    fleet = Fleet(pods).run(400)
+    for pod in pods:
+        pod.slowdown *= 1.5
+    fleet.run(300)
+    assert not any(PodState.SLOW in pod.states for pod in pods)
+    assert all(pod.codes == {"regression"} for pod in pods)
+
+
+@pytest.mark.parametrize(("slowed", "state"), [(1, PodState.SLOW), (6, PodState.SUSPECT)])
+def test_a_pod_with_unlike_work_is_not_blamed_for_what_its_peers_suffer_too(slowed, state):
+    usual = {"config": config(variable_dims=True), "tap": True}
+    pod = Pod(**usual, width=3)
+    fleet = among(pod, **usual).run(400)
+    for each in fleet.pods[:slowed]:
+        each.slowdown = 1.5
+    fleet.run(300)
+    assert pod.state is state
 
 
 def test_a_lone_pod_does_not_keep_its_cold_windows_as_history():
@@ -266,6 +338,10 @@ def test_one_instance_among_its_siblings(slowdowns, codes):
         ([1] * 9 + [0.8] * 50, True),
         ([1] * 9 + [0] * 4 + [1], True),
         ([1] * 9 + [0] * 5, False),
+        ([1] * 4 + [None] * 4 + [1], True),
+        ([1] * 3 + [None] * 8 + [1], False),
+        ([1] * 8 + [None] * 8, False),
+        ([1] * 4 + [None] * 4 + [0] + [1] * 5, False),
         ([1] * 9 + [None] * 8, True),
         ([1] * 9 + [None] * 9, False),
     ],

@@ -145,7 +145,10 @@ def test_no_valid_numbers_break_the_arithmetic(own, references, variable_dims):
 
 def test_names_stay_text_in_next_steps():
     symptom = Symptom(Slowdown("compute", "peers", 2, 2, 1), False, False, Vitals())
-    assert "kubectl cordon {node}" in rank_causes(symptom, "{pod}", "{node}")[0].next_step
+    step = rank_causes(symptom, "a; reboot", "{node}", "ml")[0].next_step
+    assert "kubectl cordon '{node}'" in step
+    assert "kubectl delete pod -n ml 'a; reboot'" in step
+    assert "kubectl" not in rank_causes(symptom, "pod", "node")[0].next_step
 
 
 @pytest.mark.parametrize("speed", [0.01, 100])

@@ -20,6 +20,8 @@ spec:
           env:
             - name: TRITON_EXPORTER_POD
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: TRITON_EXPORTER_NAMESPACE
+              valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
             - name: TRITON_EXPORTER_NODE
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
             - name: TRITON_EXPORTER_COHORT

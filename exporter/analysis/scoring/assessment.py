@@ -38,6 +38,11 @@ class Assessment:
         bar = min(self.score, 1.0)
         return next(name for name, each in self.stages.items() if each.score >= bar)
 
+    def masks(self, stage: str) -> bool:
+        """Whether a slow stage of this name would go unseen in this window."""
+        comparison = self.stages.get(stage)
+        return comparison is None or (isinstance(comparison, WaitComparison) and comparison.masked)
+
     def slowdown(self, stage: str, baseline: str) -> Slowdown:
         observed, expected = (
             self.stages[stage].observed_seconds,
@@ -71,7 +76,7 @@ class Assessor:
         scales = {index: scales[index] for index in _with_headroom(references, scales, config)}
         alike = [references[index] for index in scales]
         try:
-            baseline = self._baseline_of(alike, list(scales.values()))
+            baseline = self._baseline_of(alike, list(scales.values()), config)
             self._noises.append(baseline.noise)
             compute = baseline.compare(own, config, median_low(self._noises), self._slow_ratio)
         except NoComparisonError:
@@ -85,13 +90,15 @@ class Assessor:
                 stages[name] = comparison
         return Assessment(compute, stages, list(scales), inputs_unknown)
 
-    def _baseline_of(self, references: list[Workload], scales: list[float]) -> ComputeBaseline:
+    def _baseline_of(
+        self, references: list[Workload], scales: list[float], config: ModelConfig
+    ) -> ComputeBaseline:
         if self._baseline and self._curve and self._made_from == (references, scales):
             return self._baseline
         if not self._curve or self._curve_uses >= _MAX_CURVE_USES:
             self._curve, self._curve_uses = CostCurve.learn(references), 0
         self._curve_uses += 1
-        self._baseline = ComputeBaseline(references, scales, self._curve)
+        self._baseline = ComputeBaseline(references, scales, self._curve, config)
         self._made_from = references, scales
         return self._baseline
 

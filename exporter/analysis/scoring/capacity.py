@@ -1,10 +1,12 @@
 """How close a workload is to all that its instances can do."""
 
+from math import sqrt
+
 from exporter.readings.config import ModelConfig
 from exporter.readings.peers import Workload
 
 _SATURATED_SHARE = 0.9
-_IDLE_BELOW_SHARE = 0.8
+IDLE_BELOW_SHARE = 0.8
 _BACKLOG_TURNS = 1.5
 
 
@@ -16,8 +18,28 @@ def execution_seconds(workload: Workload) -> float:
     return workload.busy_seconds / workload.executions
 
 
+def overlap(workload: Workload, config: ModelConfig) -> float:
+    """How many executions run on the device as a typical one begins, all models' included.
+
+    Arrivals set it, as they show the bursts. But a backlog keeps instances busy after arrivals
+    have eased, and arrivals beyond what the instances can take only wait.
+    """
+    offered = workload.arrival_rate * workload.busy_seconds / workload.requests
+    running = workload.busy_seconds / workload.seconds
+    return max(min(offered, config.instance_count), running) / workload.device_share
+
+
 def has_idle_time(workload: Workload, config: ModelConfig) -> bool:
-    return busy_share(workload, config) < _IDLE_BELOW_SHARE
+    return busy_share(workload, config) < IDLE_BELOW_SHARE
+
+
+def natural_wait(workload: Workload, config: ModelConfig) -> float:
+    """The wait of random arrivals for executions of even length, by Sakasegawa's formula."""
+    instances = max(config.instance_count, 1)
+    share = min(busy_share(workload, config), IDLE_BELOW_SHARE)
+    turn = execution_seconds(workload) / instances
+    waiting: float = share ** (sqrt(2 * instances + 2) - 1)
+    return waiting * turn / 2 / (1 - share)
 
 
 def always_busy(workload: Workload, config: ModelConfig) -> bool:

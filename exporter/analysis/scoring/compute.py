@@ -44,6 +44,9 @@ class _Point(NamedTuple):
     def solo(self, contention: float) -> float:
         return self.speed + contention * self.load
 
+    def scaled(self, price_factor: float) -> "_Point":
+        return _Point(self.load * price_factor, self.speed * price_factor)
+
 
 @dataclass(frozen=True, slots=True)
 class ComputeComparison:
@@ -58,6 +61,10 @@ class ComputeComparison:
     doubtful: bool  # closer references might well give another score
     reference_ratios: tuple[float | None, ...]
 
+    @property
+    def likely_ratio(self) -> float:
+        return self.solo_ratio(self.contention)
+
     def solo_ratio(self, contention: float) -> float:
         """The slowdown that is left once this much contention is taken out."""
         return self.usual.solo(contention) / self.own.solo(contention)
@@ -67,9 +74,14 @@ class ComputeBaseline:
     """`input_scales` is each reference's input size over this pod's, or 1."""
 
     def __init__(
-        self, references: Sequence[Workload], input_scales: Sequence[float], curve: CostCurve
+        self,
+        references: Sequence[Workload],
+        input_scales: Sequence[float],
+        curve: CostCurve,
+        config: ModelConfig,
     ) -> None:
         self._references = references
+        self._config = config
         self._curve = curve
         self._points = [
             self._locate(each, scale) for each, scale in zip(references, input_scales, strict=True)
@@ -90,14 +102,18 @@ class ComputeBaseline:
 
     def _locate(self, workload: Workload, input_scale: float) -> _Point | None:
         known = self._curve.known_part(workload.costs)
-        return _point(workload, input_scale / known.pace) if known.executions else None
+        return self._point(workload, input_scale / known.pace) if known.executions else None
+
+    def _point(self, workload: Workload, speed: float) -> _Point:
+        return _Point(speed * capacity.overlap(workload, self._config), speed)
 
     def compare(
         self, own: Workload, config: ModelConfig, usual_noise: float, slow_ratio: float
     ) -> ComputeComparison:
-        point, size_doubt = self._locate_own(own, config)
-        doubt = size_doubt * self._input_doubt * self._idle_doubt(point, config)
-        cautious = _Point(point.load * doubt, point.speed * doubt)
+        point, at_best = self._locate_own(own, config)
+        cautious = at_best.scaled(self._input_doubt * self._idle_doubt(point, config))
+        size_doubt = at_best.solo(self._contention) / point.solo(self._contention)
+        doubt = cautious.solo(self._contention) / point.solo(self._contention)
         cautious_solo = self._solo - self._load_doubt(point.load, own, config)
 
         # A window with fewer executions than the references' is noisier than theirs.
@@ -145,29 +161,30 @@ class ComputeBaseline:
             return "gets no inputs of this size"
         return f"has no load like this ({point.load / self._usual_load:.2g}x the usual)"
 
-    def _locate_own(self, own: Workload, config: ModelConfig) -> tuple[_Point, float]:
-        """Also gives how many times dearer its batches might be than they were priced."""
+    def _locate_own(self, own: Workload, config: ModelConfig) -> tuple[_Point, _Point]:
+        """Where it most likely is, and where at best: unknown batch sizes may be dearer."""
         known = self._curve.known_part(own.costs)
         if known.seconds >= _MOSTLY * own.busy_seconds:
-            return _point(own, 1 / known.pace), 1.0
+            point = self._point(own, 1 / known.pace)
+            return point, point
         price = self._curve.extrapolate(own.costs)
-        point = _point(own, price.likely / own.busy_seconds)
+        point = self._point(own, price.likely / own.busy_seconds)
         # The batches of known sizes speak for the rest, unless the rest were slower beyond doubt.
         enough = max(min(_ENOUGH_KNOWN_EXECUTIONS, own.executions / 2), MIN_EXECUTIONS)
         if known.executions >= enough:
             fastest = price.at_most / own.busy_seconds
-            return point._replace(speed=min(1 / known.pace, fastest)), 1.0
+            return point, point._replace(speed=min(1 / known.pace, fastest))
         if self._others_cope(own, config):
-            return point, 1.0
-        return point, price.at_most / price.likely
+            return point, point
+        return point, point.scaled(price.at_most / price.likely)
 
     def _others_cope(self, own: Workload, config: ModelConfig) -> bool:
         """Whether this pod's large batches are a backlog that the references do not build up."""
         if not capacity.always_busy(own, config):
             return False
         coping = sum(
-            capacity.row_rate(each) >= 0.9 * capacity.row_rate(own)
-            and each.arrival_rate >= 0.5 * own.arrival_rate
+            capacity.row_rate(each) >= 0.9 * own.rows / own.seconds
+            and each.arrival_rate >= 0.5 * own.requests / own.seconds
             and capacity.execution_seconds(each) < capacity.execution_seconds(own) / 2
             and not capacity.saturated(each, config)
             for each in self._references
@@ -208,11 +225,6 @@ class ComputeBaseline:
 
 def on_gpu(config: ModelConfig) -> bool:
     return any(device != "cpu" for group in config.groups for device in group.devices)
-
-
-def _point(workload: Workload, speed: float) -> _Point:
-    price_per_request = workload.busy_seconds * speed / workload.requests
-    return _Point(workload.arrival_rate * price_per_request / workload.device_share, speed)
 
 
 def _typical_contention(references: Sequence[Workload]) -> tuple[float, float]:

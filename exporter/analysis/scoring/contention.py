@@ -14,6 +14,8 @@ _MEMORY_STEPS = 120
 _MIN_STEPS = 6
 _REPRICE_INTERVALS = 12
 _MAX_STEP_RATIO = 2.0  # a larger step may end in saturation, where the line no longer holds
+# The line ends where instances run out. Among many, short bursts reach that long before the mean.
+_MAX_BUSY_SHARE, _MAX_OVERLAP = 0.9, 10
 
 
 class _Point(NamedTuple):
@@ -24,7 +26,8 @@ class _Point(NamedTuple):
 class ContentionMeter:
     """A running regression of each interval's change in speed on its change in load."""
 
-    def __init__(self) -> None:
+    def __init__(self, instances: int) -> None:
+        self._most_busy = min(_MAX_BUSY_SHARE * max(instances, 1), _MAX_OVERLAP)
         self.prices = OwnPrices(())
         self._recent: list[CostTable] = []
         self._last: _Point | None = None
@@ -38,10 +41,10 @@ class ContentionMeter:
             return None
         return min(max(self._products / self._squares, 0.0), 1.0)
 
-    def add(self, costs: CostTable, device_load: float) -> None:
+    def add(self, costs: CostTable, interval_seconds: float, device_load: float) -> None:
         """`device_load` is the priced work a second of every model that shares the device."""
         seconds = sum([cost.seconds for cost in costs.values()])
-        if seconds <= 0 or device_load <= 0:
+        if device_load <= 0 or not 0 < seconds <= self._most_busy * interval_seconds:
             self._last = None
             return
         if self.prices:

@@ -14,6 +14,7 @@ SLICES_PER_WINDOW = 4
 @dataclass(frozen=True, slots=True)
 class ScoringSettings:
     pod: str = ""
+    namespace: str = ""
     node: str = ""
     cohort: str = ""
     interval: float = 5.0

@@ -1,7 +1,9 @@
 """Weighs the two baselines over time, and says what state a model's workload is in."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
 
 from exporter.analysis.scoring.assessment import Assessment, Assessor
 from exporter.analysis.scoring.compute import NoComparisonError
@@ -15,7 +17,18 @@ from exporter.readings.peers import Workload
 
 BLIND_SLOW_RATIO = 2.0  # where inputs vary in size and nothing sees by how much
 _FASTER_THAN_HISTORY = 0.93
+_AGREEING_RATIO = 1.1
+_FLEET_WIDE_SHARE = (
+    2 / 3
+)  # of a sample: where a third of a fleet is slow, half of a sample often is
 _SAME_SCORE = CLEAR_SCORE / 2
+
+
+class Context(NamedTuple):
+    """What is known from outside the workloads."""
+
+    excuse: str = ""  # something harmless that could explain a slowdown
+    node_fault: bool = False  # the GPU or the host shows a fault that no warm-up causes
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +46,10 @@ class Judgement:
     def deciding(self) -> Assessment | None:
         return self.assessments[self.baseline] if self.baseline else None
 
+    @property
+    def slowed(self) -> bool:
+        return "history" in self.assessments and self.assessments["history"].score >= CLEAR_SCORE
+
 
 class Judge:
     """Peers decide wherever they can. History decides for a pod that they say nothing about."""
@@ -44,39 +61,51 @@ class Judge:
         self._by_peers = Assessor(settings.slow_ratio)
         self._by_history = Assessor(settings.slow_ratio)
         self._slow = Sustain(settings)
+        self._beyond_warm_up = Sustain(settings)
         self._regression = Sustain(settings)
+        self._blamed_stage = "compute"
         self._flagged = False  # unlike `_slow`, it lasts through any time without a baseline
+        self._usual_peer_ratio = 1.0
         self._peers_slowed_too = False
         self._was_healthy = False
         self._faster_at: float | None = None
 
     def no_traffic(self, now: float) -> Judgement:
         self._slow.update(None, now)
+        self._beyond_warm_up.update(None, now)
         self._regression.update(None, now)
         state = PodState.SLOW if self._slow.holds else PodState.UNSCORED
         return Judgement(state, mid_life=self._was_healthy)
 
     def judge(
-        self, own: Workload, peers: Sequence[Workload], config: ModelConfig, now: float, excuse: str
+        self,
+        own: Workload,
+        peers: Sequence[Workload],
+        config: ModelConfig,
+        now: float,
+        context: Context,
     ) -> Judgement:
-        """An `excuse` is something outside the workloads that could explain a slowdown."""
         by_peers, peer_gap = _assess(self._by_peers, own, peers, config)
         by_history, history_gap = _assess(self._by_history, own, self._history.like(own), config)
         assessments = {
             name: each for name, each in (("peers", by_peers), ("history", by_history)) if each
         }
-        baseline = next(iter(assessments), None)
-        if peers and not by_peers and by_history and by_history.score < CLEAR_SCORE:
-            baseline = None  # being no slower than before does not clear a pod that was born slow
+        baseline = self._baseline(by_peers, by_history, has_peers=bool(peers))
         deciding = assessments[baseline] if baseline else None
 
+        if by_peers and _unchanged(by_history):
+            self._usual_peer_ratio = max(by_peers.compute.likely_ratio, 1.0)
         self._follow_regression(by_peers, by_history, now)
         speeding_up = self._speeding_up(by_peers, by_history, now)
-        held_back = (excuse or self._held_back(by_peers, by_history)) if deciding else ""
+        score = self._score(deciding)
+        self._beyond_warm_up.update(
+            None if score is None else min(score, _beyond_warm_up(assessments, context)), now
+        )
+        held_back = context.excuse or self._held_back(by_peers, by_history, peers)
         if deciding and held_back:
             self._slow.doubt(deciding.score, now)
         else:
-            self._slow.update(deciding.score if deciding else None, now, may_hold=not speeding_up)
+            self._slow.update(score, now, may_hold=self._beyond_warm_up.holds or not speeding_up)
         if self._slow.holds and by_peers and by_peers.score >= 1 and _unchanged(by_history):
             self._history.forget()  # it was learnt before any peer could show it to be slow
             self._was_healthy = False
@@ -85,7 +114,7 @@ class Judge:
         if not self._flagged and all(each.score < CLEAR_SCORE for each in assessments.values()):
             self._history.offer(own, now, unlike=bool(history_gap))
 
-        state = self._state(deciding, speeding_up)
+        state = self._state(deciding, speeding_up and not self._beyond_warm_up.rising)
         self._was_healthy |= bool(deciding and deciding.score < _SAME_SCORE)
         return Judgement(
             state,
@@ -98,13 +127,35 @@ class Judge:
             self._was_healthy,
         )
 
+    def _baseline(
+        self, by_peers: Assessment | None, by_history: Assessment | None, *, has_peers: bool
+    ) -> str | None:
+        if not by_history:
+            return "peers" if by_peers else None
+        if not by_peers:  # being no slower than before does not clear a pod that was born slow
+            return None if has_peers and by_history.score < CLEAR_SCORE else "history"
+        # Peers too unlike or too spread out to convict it can still show that it slowed alone.
+        alone = self._fallen_behind(by_peers) >= self._settings.slow_ratio
+        return "history" if alone and by_peers.score < 1 <= by_history.compute.score else "peers"
+
+    def _fallen_behind(self, by_peers: Assessment) -> float:
+        return by_peers.compute.likely_ratio / self._usual_peer_ratio
+
+    def _score(self, deciding: Assessment | None) -> float | None:
+        """None where this window cannot show whether the trouble goes on."""
+        if deciding and deciding.score >= 1:
+            self._blamed_stage = deciding.stage
+        elif not deciding or (self._slow.rising and deciding.masks(self._blamed_stage)):
+            return None
+        return deciding.score
+
     def _follow_regression(
         self, by_peers: Assessment | None, by_history: Assessment | None, now: float
     ) -> None:
         if not (by_peers and by_history):
             self._regression.update(None, now)
             return
-        agrees = by_peers.score < CLEAR_SCORE
+        agrees = by_peers.score < CLEAR_SCORE and self._fallen_behind(by_peers) < _AGREEING_RATIO
         self._peers_slowed_too = agrees and by_history.score >= CLEAR_SCORE
         self._regression.update(by_history.score if agrees else 0.0, now)
 
@@ -113,10 +164,7 @@ class Judge:
     ) -> bool:
         if by_history and self._warming.young(now):
             compute = by_history.compute
-            if (
-                not compute.doubtful
-                and compute.solo_ratio(compute.contention) < _FASTER_THAN_HISTORY
-            ):
+            if not compute.doubtful and compute.likely_ratio < _FASTER_THAN_HISTORY:
                 self._history.forget()  # it was learnt while the model was still cold
                 self._faster_at = now
         gains_on_itself = (
@@ -125,7 +173,9 @@ class Judge:
         gains_on_peers = by_peers is not None and self._warming.speeding_up(by_peers.compute, now)
         return gains_on_itself or gains_on_peers
 
-    def _held_back(self, by_peers: Assessment | None, by_history: Assessment | None) -> str:
+    def _held_back(
+        self, by_peers: Assessment | None, by_history: Assessment | None, peers: Sequence[Workload]
+    ) -> str:
         deciding = by_peers or by_history
         blind = deciding and deciding.inputs_unknown and deciding.stage == "compute"
         if blind and (not by_peers or by_peers.compute.least_solo_ratio < BLIND_SLOW_RATIO):
@@ -134,6 +184,8 @@ class Judge:
             return "one peer's word is not enough"
         if not by_peers and self._peers_slowed_too:
             return "its peers had slowed as much when it was last compared with them"
+        if not by_peers and sum([each.slowed for each in peers]) > _FLEET_WIDE_SHARE * len(peers):
+            return "most of its peers have slowed too"
         return ""
 
     def _state(self, deciding: Assessment | None, speeding_up: bool) -> PodState:
@@ -143,7 +195,18 @@ class Judge:
             return PodState.WARMING
         if not deciding:
             return PodState.UNSCORED
-        return PodState.SUSPECT if self._slow.rising else PodState.HEALTHY
+        suspect = self._slow.rising and deciding.score >= CLEAR_SCORE
+        return PodState.SUSPECT if suspect else PodState.HEALTHY
+
+
+def _beyond_warm_up(assessments: Mapping[str, Assessment], context: Context) -> float:
+    """The score of what no cold model does: break a node, idle with a queue, or grow slower."""
+    if context.node_fault:
+        return inf
+    scores = [each.stages["queue"].score for each in assessments.values() if "queue" in each.stages]
+    if by_history := assessments.get("history"):
+        scores.append(by_history.compute.score)
+    return max(scores, default=0.0)
 
 
 def _unchanged(by_history: Assessment | None) -> bool:

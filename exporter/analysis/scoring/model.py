@@ -13,7 +13,7 @@ from exporter.analysis.scoring.balance import InstanceBalance
 from exporter.analysis.scoring.compute import on_gpu
 from exporter.analysis.scoring.contention import ContentionMeter
 from exporter.analysis.scoring.inputs import ScoringSettings
-from exporter.analysis.scoring.judge import Judge, Judgement
+from exporter.analysis.scoring.judge import Context, Judge, Judgement
 from exporter.analysis.scoring.roster import MAX_PEERS
 from exporter.analysis.scoring.stall import StallWatch
 from exporter.analysis.scoring.sustain import Sustain
@@ -36,7 +36,8 @@ class ModelScorer:
         self._recent: deque[tuple[float, float]] = deque(  # busy time, and the interval's length
             maxlen=max(round(settings.window / settings.interval), 1)
         )
-        self._window = Window(settings)
+        self._in_grace = True
+        self._traffic: Workload | None = None  # unlike `workload`, it is known during the grace
         self._warming = Warming(settings)
         self._judge = Judge(settings, self._warming)
         self._stall = StallWatch(settings)
@@ -46,9 +47,10 @@ class ModelScorer:
         self._excuse = wording.why_never_scored(first.config)
 
         self.config = first.config or ModelConfig()
+        self._window = Window(settings, self.config.instance_count)
         self.on_gpu = on_gpu(self.config)
         self.kind = None if self._excuse else _kind(first, self.config)
-        self.meter = ContentionMeter()
+        self.meter = ContentionMeter(self.config.instance_count)
         self.workload: Workload | None = None
         self.peers: Peers = ()
         self.judgement = Judgement(PodState.UNSCORED)
@@ -60,7 +62,7 @@ class ModelScorer:
         return activity.load == self._load and (config is self.config or config == self.config)
 
     def observe(self, activity: ModelActivity, device_load: float, now: float) -> bool:
-        """Says whether the model is past its grace, and so can be judged."""
+        """Says whether the model has traffic that is to be scored, now or after its grace."""
         self._stall.observe(activity, self.config)
         if activity.seconds:
             busy = sum([cost.seconds for cost in activity.costs.values()])
@@ -68,33 +70,50 @@ class ModelScorer:
         if self._excuse:
             return False
         self._warming.observe(activity, now)
-        self.meter.add(activity.costs, device_load if activity.seconds else 0.0)
-        if not self._warming.has_served or self._warming.grace_left(now - activity.seconds):
+        self.meter.add(activity.costs, activity.seconds, device_load)
+        if self._warming.has_served and not self._warming.grace_left(now - activity.seconds):
+            self._end_grace()
+        else:
             self._verdict = self._waiting_verdict(now)
-            return False
-        if activity.seconds:
+        if self._warming.has_served and activity.seconds:
             self._intervals.append(activity)
-        return True
+        return self._warming.has_served
+
+    def _end_grace(self) -> None:
+        if self._in_grace:
+            self._in_grace = False
+            self._intervals = []
+            self._window.clear()
 
     def judge(
-        self, comparable: Sequence[PeerSummary], neighbours_busy: float, excuse: str, now: float
+        self,
+        comparable: Sequence[PeerSummary],
+        neighbours_busy: float,
+        context: Context,
+        now: float,
     ) -> None:
         """Ends a slice. `neighbours_busy` is other models' busy time a second on its device."""
         intervals, self._intervals = self._intervals, []
         if intervals:
             self._window.add(intervals, now)
+        self.peers = [
+            (each, work) for each in comparable if (work := each.models.get(self.kind or ""))
+        ]
+        if self._in_grace:  # its times mean nothing yet, but its traffic shows which peers to seek
+            self._traffic = self._window.workload(now, neighbours_busy, None)
+            return
         if intervals and not self._window.filled:
             self._verdict = self._waiting_verdict(now)
             return
         alone = self.config.instance_count <= 1 and not self.on_gpu and not neighbours_busy
         contention = 0.0 if alone else self.meter.contention
-        self.workload = own = self._window.workload(now, neighbours_busy, contention)
-        self.peers = [
-            (each, work) for each in comparable if (work := each.models.get(self.kind or ""))
-        ]
+        own = self._window.workload(now, neighbours_busy, contention)
+        self.workload = self._traffic = own
         if own:
             references = [workload for _, workload in self.peers]
-            self.judgement = self._judge.judge(own, references, self.config, now, excuse)
+            self.judgement = self._judge.judge(own, references, self.config, now, context)
+            if self.judgement.slowed:
+                self.workload = replace(own, slowed=True)
         else:
             self.judgement = self._judge.no_traffic(now)
         self._verdict = self._judged_verdict(untimed=_untimed(intervals))
@@ -142,12 +161,12 @@ class ModelScorer:
 
     def peers_to_keep(self) -> list[str] | None:
         """The ids of the peers most like this pod, or None where no better ones are wanted."""
-        if not self.workload:
+        if not self._traffic:
             return None
         by_peers = self.judgement.assessments.get("peers")
         if by_peers and not by_peers.compute.doubtful and len(by_peers.references) >= MAX_PEERS / 2:
             return None
-        own, workloads = self.workload, [workload for _, workload in self.peers]
+        own, workloads = self._traffic, [workload for _, workload in self.peers]
         alike = input_scales(own, workloads) if self.config.variable_work else None
         candidates = range(len(workloads)) if alike is None else alike
         best = sorted(candidates, key=lambda index: _distance(own, workloads[index]))

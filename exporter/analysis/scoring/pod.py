@@ -5,10 +5,12 @@ from dataclasses import replace
 from statistics import median
 
 from exporter.analysis.activity import ModelActivity, TritonState
-from exporter.analysis.causes import Symptom, rank_causes
+from exporter.analysis.causes import Symptom, rank_causes, shows_node_fault
 from exporter.analysis.scoring.inputs import Observation, ScoringSettings
+from exporter.analysis.scoring.judge import Context
 from exporter.analysis.scoring.model import ModelScorer
 from exporter.analysis.scoring.roster import Roster
+from exporter.analysis.scoring.sustain import CLEAR_SCORE
 from exporter.analysis.scoring.vitals import VitalsWindow
 from exporter.analysis.verdict import PodState, RankedCause, Verdict
 from exporter.readings.identity import ModelKey
@@ -121,7 +123,12 @@ class PodScorer:
         excuse = "a decoupled model beside it does work that Triton does not time" if hidden else ""
         for model in due:
             neighbours = max(totals[model.on_gpu] - busy[model], 0.0)
-            model.judge(comparable, neighbours, excuse if model.on_gpu else "", now)
+            context = Context(excuse if model.on_gpu else "", self._shows_node_fault(model))
+            model.judge(comparable, neighbours, context, now)
+
+    def _shows_node_fault(self, model: ModelScorer) -> bool:
+        symptom = self._symptom(model, least_score=CLEAR_SCORE)
+        return symptom is not None and shows_node_fault(symptom)
 
     def _is_alike(self, peer: PeerSummary) -> bool:
         own = self._summary
@@ -192,11 +199,16 @@ class PodScorer:
         )
 
     def _rank_causes(self, model: ModelScorer) -> tuple[RankedCause, ...]:
+        symptom = self._symptom(model, least_score=1)
+        here = self._settings
+        return rank_causes(symptom, here.pod, here.node, here.namespace) if symptom else ()
+
+    def _symptom(self, model: ModelScorer, least_score: float) -> Symptom | None:
         judgement, deciding = model.judgement, model.judgement.deciding
-        if not (deciding and judgement.baseline and model.workload and deciding.score >= 1):
-            return ()
+        if not (deciding and judgement.baseline and model.workload) or deciding.score < least_score:
+            return None
         copies = [each.copy_seconds for _, each in model.peers if each.copy_seconds]
-        symptom = Symptom(
+        return Symptom(
             slowdown=deciding.slowdown(deciding.stage, judgement.baseline),
             mid_life=judgement.mid_life,
             on_gpu=model.on_gpu,
@@ -207,7 +219,6 @@ class PodScorer:
             peer_vitals=[peer.vitals for peer, _ in model.peers],
             earlier_vitals=self._healthy_vitals,
         )
-        return rank_causes(symptom, self._settings.pod, self._settings.node)
 
 
 def _agree(theirs: object, ours: object) -> bool:

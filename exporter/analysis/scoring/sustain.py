@@ -12,7 +12,12 @@ class Sustain:
     1 or more        the clock runs           stays
     CLEAR_SCORE..1   the clock runs back      stays
     under that       the clock is reset       clears after half of `sustain`
-    unknown          the clock stops; after `sustain` (a window at least) all is forgotten
+    unknown          counts once a high       stays
+                     score follows, for up
+                     to half of `sustain`
+
+    A slow pod is the first to saturate in a burst, and cannot be measured then: hence the last
+    row. After `sustain` unknown (a window at least), all is forgotten.
     """
 
     def __init__(self, settings: ScoringSettings) -> None:
@@ -20,6 +25,7 @@ class Sustain:
         self._updated_at = 0.0
         self._known_at = 0.0
         self._high_seconds: float | None = None
+        self._unknown_seconds = 0.0
         self._low_since: float | None = None
         self.holds = False
 
@@ -33,6 +39,8 @@ class Sustain:
         elapsed = min(now - self._updated_at, 2 * settings.slice_seconds)
         self._updated_at = now
         if score is None:
+            if self.rising:
+                self._unknown_seconds = min(self._unknown_seconds + elapsed, settings.sustain / 2)
             if now - self._known_at > max(settings.sustain, settings.window):
                 self._clear()
             return
@@ -41,7 +49,8 @@ class Sustain:
             self._while_holding(score, now)
         elif score >= 1:
             self._high_seconds = 0.0 if self._high_seconds is None else self._high_seconds + elapsed
-            self.holds = may_hold and self._high_seconds >= settings.sustain - settings.interval / 2
+            lasted = self._high_seconds + self._unknown_seconds
+            self.holds = may_hold and lasted >= settings.sustain - settings.interval / 2
         elif score >= CLEAR_SCORE and self._high_seconds and self._high_seconds > elapsed:
             self._high_seconds = min(self._high_seconds, settings.sustain) - elapsed
         else:
@@ -63,4 +72,5 @@ class Sustain:
 
     def _clear(self) -> None:
         self.holds = False
+        self._unknown_seconds = 0.0
         self._high_seconds = self._low_since = None

@@ -21,7 +21,8 @@ _SHORTEST_SECONDS = 1e-6
 class WaitComparison:
     observed_seconds: float
     expected_seconds: float
-    score: float
+    score: float = 0.0
+    masked: bool = False  # instances were too busy for the wait to say anything
 
 
 def compare_queue(
@@ -32,12 +33,14 @@ def compare_queue(
     if own.queue_seconds is None or not waits or config.sequence or config.cached:
         return None
     expected = max(faster_typical(waits), _SHORTEST_SECONDS)
-    if not capacity.has_idle_time(own, config):
-        return WaitComparison(own.queue_seconds, expected, 0.0)
+    if own.idle_queue_seconds is None:
+        return WaitComparison(own.queue_seconds, expected, masked=True)
     # A quiet pod sits out the whole queue delay, where a busy one fills its batch sooner.
     usual = max(expected, config.max_queue_delay_seconds)
-    bar = max(_bar(usual, waits), usual + capacity.execution_seconds(own))
-    return WaitComparison(own.queue_seconds, expected, _score(own.queue_seconds, usual, bar))
+    explained = max(usual, capacity.natural_wait(own, config))
+    bar = max(_bar(usual, waits), explained + capacity.execution_seconds(own))
+    observed = min(own.queue_seconds, own.idle_queue_seconds)
+    return WaitComparison(own.queue_seconds, expected, _score(observed, usual, bar))
 
 
 def compare_tail(
@@ -52,7 +55,7 @@ def compare_tail(
     tails = [own.p50_seconds * shape for shape in shapes]
     expected = faster_typical(tails)
     if not capacity.has_idle_time(own, config):
-        return WaitComparison(own.p99_seconds, expected, 0.0)
+        return WaitComparison(own.p99_seconds, expected, masked=True)
     dearest = max(cost.seconds / cost.executions for cost in own.costs)
     usual = max(expected, dearest)  # a few large requests make a long tail honestly
     return WaitComparison(

@@ -2,16 +2,19 @@
 
 from collections import deque
 from collections.abc import Sequence
-from statistics import fmean
+from itertools import combinations
+from statistics import median
 
 from exporter.analysis.activity import ModelActivity
 from exporter.analysis.scoring.compute import ComputeComparison
-from exporter.analysis.scoring.inputs import ScoringSettings
+from exporter.analysis.scoring.inputs import SLICES_PER_WINDOW, ScoringSettings
 
 LIMIT_FACTOR = 10  # times the grace, or the window if that is longer
-# A fall in the slowdown counts from about the noise of one window, within these bounds.
-_LEAST_GAIN, _SURE_GAIN = 0.025, 0.045
-_LONG_TREND, _SHORT_TREND = 16, 6  # slices
+_TREND_SLICES = 3 * SLICES_PER_WINDOW
+_LEAST_SLICES = 3
+_LEAST_FALL = 0.03  # of the slowdown, over the whole trend: any less is noise
+# A steep fall has ended where a whole window moves by only this share of what it foretold.
+_STEEP_FALL, _LEVEL_SHARE = 0.04, 0.18
 
 
 class Warming:
@@ -19,8 +22,7 @@ class Warming:
         self._settings = settings
         self._limit = LIMIT_FACTOR * max(settings.grace, settings.window)
         self._grace_ends_at: float | None = None
-        self._gaining_until: float | None = None
-        self._trend: deque[ComputeComparison] = deque(maxlen=_LONG_TREND)
+        self._trend: deque[tuple[float, ComputeComparison]] = deque(maxlen=_TREND_SLICES)
 
     @property
     def has_served(self) -> bool:
@@ -41,26 +43,32 @@ class Warming:
         return self._grace_ends_at is None or now < self._grace_ends_at + self._limit
 
     def speeding_up(self, latest: ComputeComparison, now: float) -> bool:
-        """Takes each new comparison with peers."""
+        """Takes each new comparison with peers: is the slowdown on course to go in good time?"""
         if not self.young(now):
             self._trend.clear()
             return False
-        self._trend.append(latest)
+        self._trend.append((now, latest))
+        if len(self._trend) < _LEAST_SLICES:
+            return False
+        times = [at for at, _ in self._trend]
         # One figure for contention throughout, or its own drift would look like a trend.
-        ratios = [each.solo_ratio(latest.contention) for each in self._trend]
-        least = min(max(latest.noise, _LEAST_GAIN), _SURE_GAIN)
-        gain = max(self._gain(ratios, least), self._gain(ratios[-_SHORT_TREND:], least))
-        if gain >= 1:  # the clearer the gain, the longer it is trusted
-            until = now + min(gain / 2, 1.5) * self._settings.window
-            self._gaining_until = max(until, self._gaining_until or until)
-        return self._gaining_until is not None and now < self._gaining_until
+        ratios = [each.solo_ratio(latest.contention) for _, each in self._trend]
+        fall, ratio = _fall_per_second(times, ratios), median(ratios[-_LEAST_SLICES:])
+        if fall * (now - times[0]) <= _LEAST_FALL * ratio or fall * self._limit / 2 < ratio - 1:
+            return False
+        return not _levelled_off(times, ratios, fall)
 
-    def _gain(self, ratios: Sequence[float], least: float) -> float:
-        """1 or more is a steady fall, beyond noise, that will reach the usual in good time."""
-        third = len(ratios) // 3
-        if not third or min(ratios) <= 0:
-            return 0.0
-        early, middle, late = map(fmean, (ratios[:third], ratios[third:-third], ratios[-third:]))
-        seconds = (len(ratios) - third) * self._settings.slice_seconds
-        needed = max(least * late, (late - 1) * seconds / (self._limit / 2))
-        return min(early - late, 5 * (early - middle), 5 * (middle - late)) / needed
+
+def _fall_per_second(times: Sequence[float], ratios: Sequence[float]) -> float:
+    """The median over all pairs (Theil and Sen), which a burst's few bad windows do not tilt."""
+    pairs = combinations(zip(times, ratios, strict=True), 2)
+    falls = [(was - now) / (end - start) for (start, was), (end, now) in pairs if end > start]
+    return median(falls) if falls else 0.0
+
+
+def _levelled_off(times: Sequence[float], ratios: Sequence[float], fall: float) -> bool:
+    if len(ratios) < SLICES_PER_WINDOW + _LEAST_SLICES:
+        return False
+    last = ratios[-SLICES_PER_WINDOW:]
+    foretold = fall * (times[-1] - times[-SLICES_PER_WINDOW])
+    return foretold > _STEEP_FALL * last[-1] and max(last) - min(last) < _LEVEL_SHARE * foretold

@@ -16,6 +16,8 @@
     env:
       - name: TRITON_EXPORTER_POD
         valueFrom: {fieldRef: {fieldPath: metadata.name}}
+      - name: TRITON_EXPORTER_NAMESPACE
+        valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
       - name: TRITON_EXPORTER_NODE
         valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
       {{- if not (hasKey .Values.settings "cohort") }}

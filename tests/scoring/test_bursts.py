@@ -1,0 +1,75 @@
+"""A burst fills a pod's instances. It must neither hide a slow pod nor condemn a healthy one."""
+
+import pytest
+
+from exporter.analysis.scoring import capacity
+from exporter.analysis.scoring.contention import ContentionMeter
+from exporter.analysis.scoring.curve import CostCurve
+from exporter.analysis.verdict import PodState
+from exporter.readings.distributions import BatchCost
+from exporter.readings.peers import SizeCost, Workload
+from tests.scoring.fleet import Pod, among, config
+
+CALM = {"rate": 20, "sizes": (1, 2, 4), "pending": 0}
+FULL = {"rate": 7.3, "sizes": (64,), "pending": 500}  # batches that no peer runs, back to back
+
+
+def test_a_slow_pod_is_flagged_on_time_though_a_burst_hid_it_for_a_while():
+    pod = Pod(slowdown=1.5)
+    fleet = among(pod, sizes=(1,)).run(230)
+    vars(pod).update(rate=0.01, sizes=(64,))
+    fleet.run(90)
+    assert pod.state is PodState.UNSCORED
+    vars(pod).update(CALM)
+    fleet.run(25)
+    assert pod.state is PodState.SLOW
+
+
+def test_queue_decay_is_not_forgotten_while_instances_are_busy():
+    pod = Pod(queue_seconds=0.05)
+    fleet = among(pod).run(230)
+    vars(pod).update(FULL)
+    fleet.run(60)
+    assert PodState.SLOW not in pod.states
+    vars(pod).update(CALM)
+    fleet.run(45)
+    assert pod.state is PodState.SLOW
+
+
+def test_short_backlogs_are_not_queue_decay_though_instances_idle_on_average():
+    pod = Pod()
+    fleet = among(pod, rate=35).run(200)
+    for _ in range(30):
+        vars(pod).update(rate=75, queue_seconds=0.5)
+        fleet.run(5)
+        vars(pod).update(rate=20, queue_seconds=0.001)
+        fleet.run(10)
+    assert pod.ratio("queue") > 20
+    assert not pod.states & {PodState.SUSPECT, PodState.SLOW}
+
+
+@pytest.mark.parametrize(
+    ("arrival_rate", "overlap"),
+    [(25, 2.5), (500, 3), (1, 2)],
+    ids=["bursts count", "no more than the instances", "a backlog is still running"],
+)
+def test_overlap(arrival_rate, overlap):
+    two_at_a_time = Workload(10, 200, arrival_rate, (SizeCost(0, 200, 200, 20.0),))
+    assert capacity.overlap(two_at_a_time, config(3)) == pytest.approx(overlap)
+
+
+@pytest.mark.parametrize(("seconds", "known"), [(0.2, 200), (2.0, 100)])
+def test_a_size_that_runs_only_in_a_crowd_sets_no_price(seconds, known):
+    costs = SizeCost(0, 100, 100, 1.0), SizeCost(9, 100, 1600, 100 * seconds)
+    curve = CostCurve.learn([Workload(60, 200, 3, costs)] * 4)
+    assert curve.known_part(costs).executions == known
+
+
+def test_contention_is_measured_only_while_instances_are_left():
+    meter = ContentionMeter(instances=4)
+    for executions in [500, 700, 600, 900, 1700, 1900, 1800, 1000] * 6:
+        load = executions * 0.005 / 5
+        seconds = min(5 * load / (1 - 0.5 * load), 4 * 5)
+        costs = {0: BatchCost(executions, executions, seconds, 0)}
+        meter.add(costs, 5, meter.prices.of(costs) / 5)
+    assert meter.contention == pytest.approx(0.5, abs=0.01)
