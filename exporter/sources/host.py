@@ -20,6 +20,7 @@ class HostSource:
         self._proc = proc
         self._cpu_model: str | None = None
         self._triton: Path | None = None
+        self._cgroup: Path | None = None
         self._search_at = 0.0
         self._call = BlockingCall("host", self._read)
 
@@ -59,15 +60,16 @@ class HostSource:
             processes = [path for path in self._proc.iterdir() if path.name.isdigit()]
             found = list(filter(_is_triton, processes)) if len(processes) <= MAX_PROCESSES else []
             self._triton = found[0] if len(found) == 1 else None
+            self._cgroup = _cpu_cgroup(self._triton) if self._triton else None
             self._search_at = now + SEARCH_SECONDS
-        return _cgroup_cpu_stat(self._triton) if self._triton else ""
+        return _text(self._cgroup / "cpu.stat") if self._cgroup else ""
 
 
 def _is_triton(process: Path) -> bool:
     return _text(process / "comm").strip() == _TRITON_NAME
 
 
-def _cgroup_cpu_stat(process: Path) -> str:
+def _cpu_cgroup(process: Path) -> Path | None:
     """Looks through the process's own mounts, where a container has its cgroup at the top."""
     groups: dict[str, str] = {}
     for line in _text(process / "cgroup").splitlines():
@@ -81,8 +83,8 @@ def _cgroup_cpu_stat(process: Path) -> str:
     for folder in folders:
         # Under a host's mount the top is the whole machine, which does not hold the process.
         if _text(folder / "cgroup.procs").split() and not _is_root_cgroup(folder):
-            return _text(folder / "cpu.stat")
-    return ""
+            return folder
+    return None
 
 
 def _is_root_cgroup(folder: Path) -> bool:

@@ -11,6 +11,7 @@ from exporter.credentials import Watched, client_context, watch_token
 from exporter.settings import Address, ListenerSettings
 
 MIB = 1 << 20
+KEEP_ALIVE_SECONDS = 20  # a peer is read every 15 s, just when aiohttp's default would hang up
 
 
 class HttpError(Exception):
@@ -38,6 +39,7 @@ class HttpClient:
     async def get(self, url: str, limit: int) -> bytes:
         if self._session is None:
             self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(keepalive_timeout=KEEP_ALIVE_SECONDS),
                 auto_decompress=False,
                 cookie_jar=aiohttp.DummyCookieJar(),
                 headers={"Accept-Encoding": "identity"},

@@ -13,7 +13,13 @@ from typing import Any, TypeVar
 from exporter.analysis.ledger.increments import may_be_reloaded
 from exporter.readings.config import ModelConfig
 from exporter.readings.identity import MAX_LABEL_LENGTH, MAX_MODELS, ModelKey
-from exporter.readings.triton import ApiReading, ModelStatistics, RawBatchCounters, RawCounters
+from exporter.readings.triton import (
+    ApiReading,
+    ModelStatistics,
+    RawBatchCounters,
+    RawCounters,
+    ServerId,
+)
 from exporter.redaction import redact_config
 from exporter.sources.base import SourceError
 from exporter.sources.triton.server_id import ServerWatch
@@ -55,6 +61,7 @@ class ApiSource:
         self._fallback_until = 0.0
         self._known: dict[ModelKey, _Known] = {}
         self._version: str | None = None
+        self._version_of: ServerId | None = None
 
     async def read(self) -> ApiReading:
         transports = [self._preferred, self._fallback]
@@ -101,9 +108,7 @@ class ApiSource:
             raise CallError("sent a reply that is not Triton's") from None
 
         self._carry_over(models)
-        with suppress(CallError):
-            version = await _within(DETAIL_DEADLINE_SECONDS, transport.version())
-            self._version = version[:MAX_LABEL_LENGTH] or None
+        await self._read_version(transport, server)
         await self._read_configs(transport, models)
         return ApiReading(
             at,
@@ -113,6 +118,13 @@ class ApiSource:
             server,
             dropped_models=len(listed) - len(usable),
         )
+
+    async def _read_version(self, transport: Transport, server: ServerId | None) -> None:
+        """Once for each process, where one can be told from the next."""
+        if server is None or server != self._version_of:
+            with suppress(CallError):
+                version = await _within(DETAIL_DEADLINE_SECONDS, transport.version())
+                self._version, self._version_of = version[:MAX_LABEL_LENGTH] or None, server
 
     def _decode(self, key: ModelKey, entry: Any) -> ModelStatistics:
         totals = entry.inference_stats
