@@ -3,12 +3,14 @@
 import pytest
 
 from exporter.analysis.scoring import capacity
+from exporter.analysis.scoring.assessment import Assessor
 from exporter.analysis.scoring.contention import ContentionMeter
 from exporter.analysis.scoring.curve import CostCurve
+from exporter.analysis.scoring.history import MIN_WINDOWS, History
 from exporter.analysis.verdict import PodState
 from exporter.readings.distributions import BatchCost
 from exporter.readings.peers import SizeCost, Workload
-from tests.scoring.fleet import Pod, among, config
+from tests.scoring.fleet import DEFAULT, Pod, among, config
 
 CALM = {"rate": 20, "sizes": (1, 2, 4), "pending": 0}
 FULL = {"rate": 7.3, "sizes": (64,), "pending": 500}  # batches that no peer runs, back to back
@@ -23,6 +25,16 @@ def test_a_slow_pod_is_flagged_on_time_though_a_burst_hid_it_for_a_while():
     vars(pod).update(CALM)
     fleet.run(25)
     assert pod.state is PodState.SLOW
+
+
+@pytest.mark.parametrize(("past_rate", "state"), [(90, PodState.SLOW), (10, PodState.UNSCORED)])
+def test_a_saturated_pod_is_slow_if_its_peers_have_carried_as_much_before(past_rate, state):
+    pod = Pod(slowdown=3, sizes=(4,), rate=21, requests_per_batch=4)
+    fleet = among(pod, sizes=(1,), rate=past_rate, slowdown=0.85).run(100)
+    for peer in fleet.pods[1:]:
+        peer.rate = 10
+    fleet.run(260)
+    assert pod.state is state
 
 
 def test_queue_decay_is_not_forgotten_while_instances_are_busy():
@@ -73,3 +85,41 @@ def test_contention_is_measured_only_while_instances_are_left():
         costs = {0: BatchCost(executions, executions, seconds, 0)}
         meter.add(costs, 5, meter.prices.of(costs) / 5)
     assert meter.contention == pytest.approx(0.5, abs=0.01)
+
+
+def steady(arrival_rate=100):
+    return Workload(60, 6000, arrival_rate, (SizeCost(0, 6000, 6000, 120.0),), contention=0.5)
+
+
+def test_a_window_with_a_burst_in_it_is_no_baseline_while_there_are_others():
+    crowded = config(35, "gpu0")
+    assert capacity.uneven(steady(300), crowded)
+    references = [steady(), steady(300), steady(), steady(110)]
+    assert Assessor(1.2).assess(steady(), references, crowded).references == [0, 2, 3]
+    assert Assessor(1.2).assess(steady(300), [steady(300)] * 3, crowded).references == [0, 1, 2]
+
+    history = History(DEFAULT)
+    for minute in range(6):
+        history.offer(steady(300), 60 * minute, unlike=False, uneven=True)
+    assert len(history.like(steady())) == MIN_WINDOWS
+
+
+def test_a_wait_just_under_the_bar_does_not_turn_the_clock_back():
+    pod = Pod(queue_seconds=0.02)
+    fleet = among(pod).run(240)
+    pod.queue_seconds = 0.012
+    fleet.run(75)
+    assert pod.verdict.score < 1
+    pod.queue_seconds = 0.02
+    fleet.run(60)
+    assert pod.state is PodState.SLOW
+
+
+@pytest.mark.parametrize(("rate", "state"), [(20, PodState.SLOW), (45, PodState.SUSPECT)])
+def test_beside_unlike_peers_history_convicts_only_at_a_load_that_it_knows(rate, state):
+    usual = {"config": config(35, "gpu0", variable_dims=True), "tap": True}
+    pod = Pod(**usual, width=2)
+    fleet = among(pod, **usual).run(400)
+    pod.rate, pod.slowdown = rate, 4
+    fleet.run(240)
+    assert pod.state is state

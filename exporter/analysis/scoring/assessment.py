@@ -1,7 +1,7 @@
 """One window against one set of references: every stage, and the score that they add up to."""
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
@@ -41,7 +41,7 @@ class Assessment:
     def masks(self, stage: str) -> bool:
         """Whether a slow stage of this name would go unseen in this window."""
         comparison = self.stages.get(stage)
-        return comparison is None or (isinstance(comparison, WaitComparison) and comparison.masked)
+        return comparison is None or comparison.masked
 
     def slowdown(self, stage: str, baseline: str) -> Slowdown:
         observed, expected = (
@@ -73,7 +73,7 @@ class Assessor:
         elif len(scales) < min(2, len(references)):
             raise NoComparisonError("gets no inputs of this size")
 
-        scales = {index: scales[index] for index in _with_headroom(references, scales, config)}
+        scales = {index: scales[index] for index in _steadiest(references, scales, config)}
         alike = [references[index] for index in scales]
         try:
             baseline = self._baseline_of(alike, list(scales.values()), config)
@@ -103,15 +103,20 @@ class Assessor:
         return self._baseline
 
 
-def _with_headroom(
+def _steadiest(
     references: Sequence[Workload], indexes: Collection[int], config: ModelConfig
 ) -> Collection[int]:
-    """Leaves out references at their limit, unless most are: they may be there for being slow."""
-    for at_limit in (capacity.always_busy, capacity.saturated):
-        coping = [index for index in indexes if not at_limit(references[index], config)]
-        if len(coping) >= max(len(indexes) / 2, 2):
-            return coping
-    return indexes
+    """Leaves out references in a burst or at their limit, unless most are.
+
+    The former look faster than they are, and the latter may be there for being slow.
+    """
+
+    def without(flaw: Callable[[Workload, ModelConfig], bool]) -> list[int]:
+        rest = [index for index in indexes if not flaw(references[index], config)]
+        return rest if len(rest) >= max(len(indexes) / 2, 2) else []
+
+    indexes = without(capacity.uneven) or indexes
+    return without(capacity.always_busy) or without(capacity.saturated) or indexes
 
 
 def input_scales(own: Workload, references: Sequence[Workload]) -> dict[int, float] | None:

@@ -8,6 +8,7 @@ from exporter.readings.peers import Workload
 _SATURATED_SHARE = 0.9
 IDLE_BELOW_SHARE = 0.8
 _BACKLOG_TURNS = 1.5
+_UNEVEN = 1.25
 
 
 def busy_share(workload: Workload, config: ModelConfig) -> float:
@@ -27,6 +28,13 @@ def overlap(workload: Workload, config: ModelConfig) -> float:
     offered = workload.arrival_rate * workload.busy_seconds / workload.requests
     running = workload.busy_seconds / workload.seconds
     return max(min(offered, config.instance_count), running) / workload.device_share
+
+
+def uneven(workload: Workload, config: ModelConfig) -> bool:
+    """Contention swung within the window, so its batch sizes did not meet it in equal measure."""
+    contention = workload.contention or 0.0
+    on_average = workload.busy_seconds / workload.seconds / workload.device_share
+    return 1 + contention * overlap(workload, config) > _UNEVEN * (1 + contention * on_average)
 
 
 def has_idle_time(workload: Workload, config: ModelConfig) -> bool:

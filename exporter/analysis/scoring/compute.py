@@ -59,6 +59,7 @@ class ComputeComparison:
     least_solo_ratio: float  # with every doubt in the pod's favour
     noise: float  # one sigma of the references' solo speeds, on a log scale
     doubtful: bool  # closer references might well give another score
+    masked: bool  # a score under 1 does not clear the pod: only the doubts hold it down
     reference_ratios: tuple[float | None, ...]
 
     @property
@@ -120,7 +121,8 @@ class ComputeBaseline:
         scarcity = sqrt(max(self._usual_executions / own.executions, 1.0))
         noise = min(usual_noise * scarcity, usual_noise + 0.5 / sqrt(own.executions))
         score = self._score(cautious, cautious_solo, noise, slow_ratio)
-        if score < 1 and self._score(point, self._solo, noise, slow_ratio) >= max(1.5 * score, 1):
+        likely_score = self._score(point, self._solo, noise, slow_ratio)
+        if score < 1 and likely_score >= max(1.5 * score, 1):
             raise NoComparisonError(self._unlike(point, size_doubt))
         if score < 1:
             self._check_it_can_clear(point, slow_ratio)
@@ -139,6 +141,7 @@ class ComputeBaseline:
             least_solo_ratio=max(cautious_solo, 0.0) / cautious.solo(self._contention),
             noise=noise,
             doubtful=doubt * self._solo > _NOTABLE_DOUBT * cautious_solo,
+            masked=likely_score >= 1,
             reference_ratios=tuple([self._ratio(each) for each in self._points]),
         )
 
@@ -183,10 +186,9 @@ class ComputeBaseline:
         if not capacity.always_busy(own, config):
             return False
         coping = sum(
-            capacity.row_rate(each) >= 0.9 * own.rows / own.seconds
-            and each.arrival_rate >= 0.5 * own.requests / own.seconds
+            _rows_carried(each, config) >= 0.9 * own.rows / own.seconds
+            and own.rows / own.requests <= 2 * each.rows / each.requests
             and capacity.execution_seconds(each) < capacity.execution_seconds(own) / 2
-            and not capacity.saturated(each, config)
             for each in self._references
         )
         return coping >= min(2, len(self._references))
@@ -225,6 +227,12 @@ class ComputeBaseline:
 
 def on_gpu(config: ModelConfig) -> bool:
     return any(device != "cpu" for group in config.groups for device in group.devices)
+
+
+def _rows_carried(reference: Workload, config: ModelConfig) -> float:
+    """The most rows a second that it is known to keep up with. Past rows may have been shorter."""
+    now = 0.0 if capacity.saturated(reference, config) else capacity.row_rate(reference)
+    return now if config.variable_work else max(now, reference.best_row_rate)
 
 
 def _typical_contention(references: Sequence[Workload]) -> tuple[float, float]:

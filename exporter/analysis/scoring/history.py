@@ -33,9 +33,12 @@ class History:
     def forget(self) -> None:
         self._windows = []
 
-    def offer(self, workload: Workload, now: float, *, unlike: bool) -> None:
-        """`unlike` says that the history could not be compared with this window."""
-        if len(self._windows) >= MIN_WINDOWS and now - self._added_at < self._window:
+    def offer(self, workload: Workload, now: float, *, unlike: bool, uneven: bool = False) -> None:
+        """`unlike` says that the history could not be compared with this window.
+
+        An `uneven` one is hard to price, and is taken only to make a start.
+        """
+        if len(self._windows) >= MIN_WINDOWS and (uneven or now - self._added_at < self._window):
             return
         if len(self._windows) < MAX_WINDOWS:
             self._renewed_at = now

@@ -1,17 +1,17 @@
 """Weighs the two baselines over time, and says what state a model's workload is in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from math import inf
 from typing import NamedTuple
 
 from exporter.analysis.scoring.assessment import Assessment, Assessor
+from exporter.analysis.scoring.capacity import uneven
 from exporter.analysis.scoring.compute import NoComparisonError
 from exporter.analysis.scoring.history import History
 from exporter.analysis.scoring.inputs import ScoringSettings
 from exporter.analysis.scoring.sustain import CLEAR_SCORE, Sustain
 from exporter.analysis.scoring.warming import Warming
-from exporter.analysis.verdict import PodState
+from exporter.analysis.verdict import PodState, Slowdown
 from exporter.readings.config import ModelConfig
 from exporter.readings.peers import Workload
 
@@ -27,8 +27,8 @@ _SAME_SCORE = CLEAR_SCORE / 2
 class Context(NamedTuple):
     """What is known from outside the workloads."""
 
-    excuse: str = ""  # something harmless that could explain a slowdown
-    node_fault: bool = False  # the GPU or the host shows a fault that no warm-up causes
+    excuse: str  # something harmless that could explain a slowdown
+    node_fault: Callable[[Slowdown], bool]  # whether the GPU or the host shows a cause for this
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,21 +98,23 @@ class Judge:
         self._follow_regression(by_peers, by_history, now)
         speeding_up = self._speeding_up(by_peers, by_history, now)
         score = self._score(deciding)
-        self._beyond_warm_up.update(
-            None if score is None else min(score, _beyond_warm_up(assessments, context)), now
-        )
+        beyond = score and min(score, _beyond_warm_up(assessments, context))
+        self._beyond_warm_up.update(beyond, now)
         held_back = context.excuse or self._held_back(by_peers, by_history, peers)
         if deciding and held_back:
             self._slow.doubt(deciding.score, now)
         else:
-            self._slow.update(score, now, may_hold=self._beyond_warm_up.holds or not speeding_up)
+            # A pod's own figure for contention is too rough to convict it at an unfamiliar load.
+            unfamiliar = bool(peer_gap and by_history and by_history.compute.doubtful)
+            warming = speeding_up and not self._beyond_warm_up.holds
+            self._slow.update(score, now, may_hold=not (warming or unfamiliar))
         if self._slow.holds and by_peers and by_peers.score >= 1 and _unchanged(by_history):
             self._history.forget()  # it was learnt before any peer could show it to be slow
             self._was_healthy = False
         if deciding and (self._slow.rising or deciding.score < CLEAR_SCORE):
             self._flagged = self._slow.rising
         if not self._flagged and all(each.score < CLEAR_SCORE for each in assessments.values()):
-            self._history.offer(own, now, unlike=bool(history_gap))
+            self._history.offer(own, now, unlike=bool(history_gap), uneven=uneven(own, config))
 
         state = self._state(deciding, speeding_up and not self._beyond_warm_up.rising)
         self._was_healthy |= bool(deciding and deciding.score < _SAME_SCORE)
@@ -143,11 +145,13 @@ class Judge:
 
     def _score(self, deciding: Assessment | None) -> float | None:
         """None where this window cannot show whether the trouble goes on."""
-        if deciding and deciding.score >= 1:
-            self._blamed_stage = deciding.stage
-        elif not deciding or (self._slow.rising and deciding.masks(self._blamed_stage)):
+        if not deciding:
             return None
-        return deciding.score
+        if deciding.score >= 1:
+            self._blamed_stage = deciding.stage
+        enough = CLEAR_SCORE if self._slow.holds else 1
+        masked = self._slow.rising and deciding.masks(self._blamed_stage)
+        return None if masked and deciding.score < enough else deciding.score
 
     def _follow_regression(
         self, by_peers: Assessment | None, by_history: Assessment | None, now: float
@@ -201,8 +205,9 @@ class Judge:
 
 def _beyond_warm_up(assessments: Mapping[str, Assessment], context: Context) -> float:
     """The score of what no cold model does: break a node, idle with a queue, or grow slower."""
-    if context.node_fault:
-        return inf
+    for baseline, each in assessments.items():
+        if each.score >= CLEAR_SCORE and context.node_fault(each.slowdown(each.stage, baseline)):
+            return each.score
     scores = [each.stages["queue"].score for each in assessments.values() if "queue" in each.stages]
     if by_history := assessments.get("history"):
         scores.append(by_history.compute.score)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import median
 
 from exporter.analysis.activity import ModelActivity, TritonState
@@ -10,9 +11,8 @@ from exporter.analysis.scoring.inputs import Observation, ScoringSettings
 from exporter.analysis.scoring.judge import Context
 from exporter.analysis.scoring.model import ModelScorer
 from exporter.analysis.scoring.roster import Roster
-from exporter.analysis.scoring.sustain import CLEAR_SCORE
 from exporter.analysis.scoring.vitals import VitalsWindow
-from exporter.analysis.verdict import PodState, RankedCause, Verdict
+from exporter.analysis.verdict import PodState, RankedCause, Slowdown, Verdict
 from exporter.readings.identity import ModelKey
 from exporter.readings.peers import (
     LARGEST,
@@ -123,12 +123,11 @@ class PodScorer:
         excuse = "a decoupled model beside it does work that Triton does not time" if hidden else ""
         for model in due:
             neighbours = max(totals[model.on_gpu] - busy[model], 0.0)
-            context = Context(excuse if model.on_gpu else "", self._shows_node_fault(model))
+            context = Context(excuse if model.on_gpu else "", partial(self._node_fault, model))
             model.judge(comparable, neighbours, context, now)
 
-    def _shows_node_fault(self, model: ModelScorer) -> bool:
-        symptom = self._symptom(model, least_score=CLEAR_SCORE)
-        return symptom is not None and shows_node_fault(symptom)
+    def _node_fault(self, model: ModelScorer, slowdown: Slowdown) -> bool:
+        return shows_node_fault(self._symptom(model, slowdown))
 
     def _is_alike(self, peer: PeerSummary) -> bool:
         own = self._summary
@@ -199,21 +198,22 @@ class PodScorer:
         )
 
     def _rank_causes(self, model: ModelScorer) -> tuple[RankedCause, ...]:
-        symptom = self._symptom(model, least_score=1)
+        baseline, deciding = model.judgement.baseline, model.judgement.deciding
+        if not (baseline and deciding and deciding.score >= 1):
+            return ()
+        symptom = self._symptom(model, deciding.slowdown(deciding.stage, baseline))
         here = self._settings
-        return rank_causes(symptom, here.pod, here.node, here.namespace) if symptom else ()
+        return rank_causes(symptom, here.pod, here.node, here.namespace)
 
-    def _symptom(self, model: ModelScorer, least_score: float) -> Symptom | None:
-        judgement, deciding = model.judgement, model.judgement.deciding
-        if not (deciding and judgement.baseline and model.workload) or deciding.score < least_score:
-            return None
+    def _symptom(self, model: ModelScorer, slowdown: Slowdown) -> Symptom:
+        judgement = model.judgement
         copies = [each.copy_seconds for _, each in model.peers if each.copy_seconds]
         return Symptom(
-            slowdown=deciding.slowdown(deciding.stage, judgement.baseline),
+            slowdown=slowdown,
             mid_life=judgement.mid_life,
             on_gpu=model.on_gpu,
-            inputs_unknown=deciding.inputs_unknown,
-            copy_seconds=model.workload.copy_seconds,
+            inputs_unknown=bool(judgement.deciding and judgement.deciding.inputs_unknown),
+            copy_seconds=model.workload.copy_seconds if model.workload else None,
             peer_copy_seconds=median(copies) if copies else None,
             vitals=self._summary.vitals,
             peer_vitals=[peer.vitals for peer, _ in model.peers],

@@ -14,6 +14,7 @@ SLOW_WAIT_RATIO = 2.0
 _MAX_LOAD_RATIO = 2.0
 _LOAD_EXPONENT = 3  # waiting grows much faster than load, so a quieter reference is marked up
 _SPREAD_RATIO = 1.5
+_NEAR_SCORE = 0.6  # a burst lifts the bar, so that an unchanged wait may score as little as this
 _SHORTEST_SECONDS = 1e-6
 
 
@@ -22,7 +23,7 @@ class WaitComparison:
     observed_seconds: float
     expected_seconds: float
     score: float = 0.0
-    masked: bool = False  # instances were too busy for the wait to say anything
+    masked: bool = False  # a score under 1 does not clear the pod: its load may hide the fault
 
 
 def compare_queue(
@@ -40,7 +41,8 @@ def compare_queue(
     explained = max(usual, capacity.natural_wait(own, config))
     bar = max(_bar(usual, waits), explained + capacity.execution_seconds(own))
     observed = min(own.queue_seconds, own.idle_queue_seconds)
-    return WaitComparison(own.queue_seconds, expected, _score(observed, usual, bar))
+    score = _score(observed, usual, bar)
+    return WaitComparison(own.queue_seconds, expected, score, masked=score >= _NEAR_SCORE)
 
 
 def compare_tail(

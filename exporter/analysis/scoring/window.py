@@ -53,6 +53,7 @@ class Window:
         self._idle_below = IDLE_BELOW_SHARE * max(instances, 1)
         self._pending = 0
         self._was_idle = True
+        self._best_row_rate = 0.0
 
     @property
     def filled(self) -> bool:
@@ -134,6 +135,9 @@ class Window:
             sum([each.arrival_pairs for each in slices]) / arrivals,
             sum([each.busy_arrivals for each in slices]) / (busy * seconds),
         )
+        rows = sum([cost.rows for cost in costs])
+        if busy < self._idle_below:
+            self._best_row_rate = max(self._best_row_rate, _bounded(rows / seconds))
         input_bytes = _total(each.input_bytes for each in slices)
         p50, p99 = _percentiles(slices)
         return Workload(
@@ -143,12 +147,13 @@ class Window:
             costs=costs,
             device_share=_bounded(busy / (busy + neighbours_busy)),
             contention=contention,
-            bytes_per_row=_mean(input_bytes, sum([cost.rows for cost in costs])),
+            bytes_per_row=_mean(input_bytes, rows),
             queue_seconds=_mean(_total(each.queue_seconds for each in slices), requests),
             idle_queue_seconds=_idle_wait(slices),
             copy_seconds=_mean(_total(each.copy_seconds for each in slices), requests),
             p50_seconds=p50,
             p99_seconds=p99,
+            best_row_rate=self._best_row_rate,
         )
 
 
