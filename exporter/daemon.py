@@ -1,7 +1,6 @@
 """The sidecar's loop: read the sources, analyse, publish."""
 
 import asyncio
-import gc
 import itertools
 import logging
 import secrets
@@ -15,6 +14,7 @@ from exporter.analysis.snapshot import Snapshot
 from exporter.analysis.verdict import PodState
 from exporter.loop_thread import LoopThread
 from exporter.readings.round import Round
+from exporter.service import release_memory
 from exporter.settings import Settings
 from exporter.sources.peers import PEER_PATH
 from exporter.sources.wiring import Sources
@@ -65,7 +65,7 @@ class Daemon:
                 due = time.monotonic()
                 for number in itertools.count(1):
                     if number % ROUNDS_PER_COLLECTION == 0:
-                        gc.collect()  # left alone, cycles that outlive a round pile up for hours
+                        release_memory()
                     due = max(due + settings.interval, time.monotonic() + settings.interval / 10)
                     await asyncio.sleep(due - time.monotonic())
                     published = await worker.run(self._round())

@@ -1,6 +1,7 @@
 """What the long-running commands share: JSON logs, and a prompt exit on a signal."""
 
 import asyncio
+import ctypes
 import gc
 import json
 import logging
@@ -17,6 +18,8 @@ COLLECT_AFTER_OBJECTS = 100_000
 SWITCH_SECONDS = 0.0002
 REPEAT_SECONDS = 3600
 MAX_REMEMBERED_ERRORS = 256
+
+_MALLOC_TRIM = getattr(ctypes.CDLL(None), "malloc_trim", None)  # glibc alone has it
 
 
 class JsonFormatter(logging.Formatter):
@@ -51,6 +54,13 @@ class RepeatedTracebacks(logging.Filter):
             self._logged.clear()
         self._logged[kind] = record.created
         return True
+
+
+def release_memory() -> None:
+    """Left alone, cycles pile up for hours, and glibc keeps each thread's freed pages."""
+    gc.collect()
+    if _MALLOC_TRIM:
+        _MALLOC_TRIM(0)
 
 
 def serve_until_signalled(main: Coroutine[None, None, None], log_level: str) -> NoReturn:

@@ -13,7 +13,7 @@ from exporter.tap import layout
 from exporter.tap.layout import Header, Table
 
 MAX_FILES = 16  # the newest are read; the tap itself keeps three
-_CHUNK_BYTES = 1 << 17
+_CHUNK_BYTES = 1 << 15
 
 
 def list_files(folder: Path) -> list[Path]:

@@ -127,7 +127,8 @@ def _wanted_samples(text: str) -> Iterator[tuple[str, Mapping[str, str], float]]
         name, labels, number = sample.groups("")
         # The range test is false for NaN too.
         if name in _WANTED and 0 <= (value := float(number)) < 1e30:
-            yield name, parse_labels(labels), value
+            # Failures' labels are each used once, and outlast their models.
+            yield name, (_parse_labels if name == _FAILURES else parse_labels)(labels), value
 
 
 def _parse_labels(text: str) -> Mapping[str, str]:
