@@ -61,7 +61,7 @@ _STAGE_MEASURES = {
     "tail": "p99 request time",
 }
 _SUSTAINED = 0.3  # of the readings: the bits flicker on a healthy GPU
-_TELLING = 0.5  # a lighter cause is an oddity that may cost no time
+_TELLING = 0.75  # the least weight of a direct reading of a fault
 
 
 class _Facts:
@@ -169,14 +169,17 @@ def _memory_errors(facts: _Facts) -> _Suspect:
     )
 
 
+def _fuller(facts: _Facts) -> bool:
+    usual_memory = facts.usual("memory_used_bytes") or 0.0
+    return facts.above("memory_used_bytes", max(2**29, 0.15 * usual_memory))
+
+
 def _gpu_shared(facts: _Facts) -> _Suspect:
     # A container often cannot list other containers' processes, but their memory shows.
-    usual_memory = facts.usual("memory_used_bytes") or 0.0
-    fuller = facts.above("memory_used_bytes", max(2**29, 0.15 * usual_memory))
     busier = facts.above("utilization", 0.05) or facts.high("utilization", 0.95, times=1)
     return _Suspect(
         Cause.GPU_SHARED,
-        max(0.8 * facts.above("processes", 1), 0.5 * (fuller and busier)),
+        max(0.8 * facts.above("processes", 1), 0.5 * (_fuller(facts) and busier)),
         "Another process seems to be using the GPU.",
         ("processes", "memory_used_bytes", "utilization"),
         "Find it with `nvidia-smi` on the node, and move or stop it. Look for time-slicing, MPS, "
@@ -255,9 +258,13 @@ _GPU_CHECKS = (_power_brake, _thermal, _clock_stuck, _memory_errors, _gpu_shared
 
 
 def shows_node_fault(symptom: Symptom) -> bool:
-    """CPU pressure and throttling do not count: a model that compiles itself causes both."""
+    """Only signs that cost time now, and that a cold model does not cause.
+
+    Compiling and tuning take CPU and GPU memory. An XID or an idle process may do no harm.
+    """
     facts = _Facts(symptom)
-    on_gpu = symptom.on_gpu and any(check(facts).weight >= _TELLING for check in _GPU_CHECKS)
+    checks = [check for check in _GPU_CHECKS if check is not _gpu_shared or _fuller(facts)]
+    on_gpu = symptom.on_gpu and any(check(facts).weight >= _TELLING for check in checks)
     return on_gpu or _cpu_stolen(facts)
 
 

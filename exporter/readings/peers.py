@@ -49,7 +49,7 @@ class Workload:
     copy_seconds: Amount | None = None  # input and output stages, mean per request
     p50_seconds: Positive | None = None
     p99_seconds: Positive | None = None
-    best_row_rate: Amount = 0.0  # the most rows a second that it has ever run with time to spare
+    best_row_rate: Amount = 0.0  # the most rows a second that it has lately run with time to spare
     slowed: bool = False  # against its own history
 
     @cached_property

@@ -5,7 +5,6 @@ import pytest
 from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.assessment import Assessor
 from exporter.analysis.scoring.contention import ContentionMeter
-from exporter.analysis.scoring.curve import CostCurve
 from exporter.analysis.scoring.history import MIN_WINDOWS, History
 from exporter.analysis.verdict import PodState
 from exporter.readings.distributions import BatchCost
@@ -19,18 +18,20 @@ FULL = {"rate": 7.3, "sizes": (64,), "pending": 500}  # batches that no peer run
 def test_a_slow_pod_is_flagged_on_time_though_a_burst_hid_it_for_a_while():
     pod = Pod(slowdown=1.5)
     fleet = among(pod, sizes=(1,)).run(230)
-    vars(pod).update(rate=0.01, sizes=(64,))
-    fleet.run(90)
+    vars(pod).update(FULL, rate=4.9)
+    fleet.run(70)
     assert pod.state is PodState.UNSCORED
     vars(pod).update(CALM)
-    fleet.run(25)
+    fleet.run(45)
     assert pod.state is PodState.SLOW
 
 
-@pytest.mark.parametrize(("past_rate", "state"), [(90, PodState.SLOW), (10, PodState.UNSCORED)])
+@pytest.mark.parametrize(
+    ("past_rate", "state"), [(110, PodState.SLOW), (85, PodState.UNSCORED), (10, PodState.UNSCORED)]
+)
 def test_a_saturated_pod_is_slow_if_its_peers_have_carried_as_much_before(past_rate, state):
-    pod = Pod(slowdown=3, sizes=(4,), rate=21, requests_per_batch=4)
-    fleet = among(pod, sizes=(1,), rate=past_rate, slowdown=0.85).run(100)
+    pod = Pod(slowdown=2.7, sizes=(4,), rate=22, requests_per_batch=4)
+    fleet = among(pod, sizes=(1,), rate=past_rate, slowdown=0.7).run(100)
     for peer in fleet.pods[1:]:
         peer.rate = 10
     fleet.run(260)
@@ -70,13 +71,6 @@ def test_overlap(arrival_rate, overlap):
     assert capacity.overlap(two_at_a_time, config(3)) == pytest.approx(overlap)
 
 
-@pytest.mark.parametrize(("seconds", "known"), [(0.2, 200), (2.0, 100)])
-def test_a_size_that_runs_only_in_a_crowd_sets_no_price(seconds, known):
-    costs = SizeCost(0, 100, 100, 1.0), SizeCost(9, 100, 1600, 100 * seconds)
-    curve = CostCurve.learn([Workload(60, 200, 3, costs)] * 4)
-    assert curve.known_part(costs).executions == known
-
-
 def test_contention_is_measured_only_while_instances_are_left():
     meter = ContentionMeter(instances=4)
     for executions in [500, 700, 600, 900, 1700, 1900, 1800, 1000] * 6:
@@ -104,15 +98,16 @@ def test_a_window_with_a_burst_in_it_is_no_baseline_while_there_are_others():
     assert len(history.like(steady())) == MIN_WINDOWS
 
 
-def test_a_wait_just_under_the_bar_does_not_turn_the_clock_back():
+@pytest.mark.parametrize(("rate", "state"), [(30, PodState.SLOW), (20, PodState.SUSPECT)])
+def test_a_wait_just_under_the_bar_turns_the_clock_back_except_in_a_burst(rate, state):
     pod = Pod(queue_seconds=0.02)
     fleet = among(pod).run(240)
-    pod.queue_seconds = 0.012
+    pod.queue_seconds, pod.rate = 0.013, rate
     fleet.run(75)
     assert pod.verdict.score < 1
-    pod.queue_seconds = 0.02
+    pod.queue_seconds, pod.rate = 0.02, 20
     fleet.run(60)
-    assert pod.state is PodState.SLOW
+    assert pod.state is state
 
 
 @pytest.mark.parametrize(("rate", "state"), [(20, PodState.SLOW), (45, PodState.SUSPECT)])

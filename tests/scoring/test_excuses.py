@@ -33,6 +33,23 @@ def test_longer_strings_are_more_work():
     assert pod.state is PodState.UNSCORED
 
 
+@pytest.mark.parametrize("peers", [0, 5])
+def test_a_batch_size_that_is_dear_on_every_pod_makes_none_slow(peers):
+    class Padded(Pod):
+        def activity(self, seconds, chance):
+            served = super().activity(seconds, chance)
+            costs = {
+                bucket: cost._replace(
+                    seconds=cost.seconds * (4 if cost.rows >= 8 * cost.executions else 1)
+                )
+                for bucket, cost in served.costs.items()
+            }
+            return replace(served, costs=costs)
+
+    fleet = Fleet([Padded(sizes=(1, 2, 8), rate=10) for _ in range(peers + 1)]).run(600)
+    assert all(pod.state is PodState.HEALTHY for pod in fleet.pods)
+
+
 def test_a_cold_cache_is_not_queueing():
     cached = config(cached=True)
     pod = Pod(config=cached, rate=55, queue_seconds=0.018)

@@ -11,7 +11,14 @@ from exporter.analysis.verdict import PodState
 from exporter.readings.gpu import ClockReason, Gpu
 from tests.scoring.fleet import DEFAULT, QUICK, Fleet, Pod, among, config
 
-L4 = Gpu("a", "NVIDIA L4", utilization_ratio=0.5, clock_reasons=frozenset())
+L4 = Gpu(
+    "a",
+    "NVIDIA L4",
+    utilization_ratio=0.5,
+    clock_reasons=frozenset(),
+    memory_used_bytes=2**31,
+    compute_processes=1,
+)
 
 
 @pytest.mark.parametrize("peers", [0, 5])
@@ -145,9 +152,16 @@ def test_a_pod_that_settles_at_a_slow_speed_is_flagged():
         ({"gpu": replace(L4, clock_reasons=frozenset([ClockReason.POWER_BRAKE]))}, True),
         ({"queue_seconds": 0.2}, True),
         ({"gpu": replace(L4, clock_reasons=frozenset([ClockReason.SW_POWER_CAP]))}, False),
-        ({"queue_seconds": 0.02}, False),
+        ({"gpu": replace(L4, memory_used_bytes=2**32, utilization_ratio=0.9)}, False),
+        ({"gpu": replace(L4, compute_processes=2)}, False),
+        ({"gpu": replace(L4, compute_processes=2, memory_used_bytes=2**32)}, True),
+        ({"gpu": replace(L4, remap_pending=True)}, False),
+        ({"queue_seconds": 0.035}, False),
     ],
-    ids=["a power brake", "a queue while idle", "the power cap", "the queue of a cold model"],
+    ids=[
+        *("a power brake", "a queue while idle", "the power cap", "tuning takes memory"),
+        *("an idle process", "a second tenant", "an old memory error", "a cold model's queue"),
+    ],
 )
 def test_warming_excuses_only_what_a_cold_model_causes(own, slow):
     usual = {"config": config(device="gpu0"), "gpu": L4}
@@ -163,13 +177,22 @@ def test_a_pod_that_was_faster_before_is_not_warming():
     assert pod.state is PodState.SLOW
 
 
-def test_a_warm_up_that_ends_short_is_seen_within_a_window_and_a_half():
-    pod = Pod(rate=40)
-    fleet = among(pod, rate=40)
-    cool(fleet, pod, 1.9, 1.3, 270)
-    assert pod.state is PodState.WARMING
-    fleet.run(90)
-    assert pod.state is PodState.SLOW
+@pytest.mark.parametrize("step_seconds", [60, 90, 120])
+def test_a_pod_that_warms_in_steps_is_never_slow(step_seconds):
+    pod = Pod()
+    fleet = among(pod)
+    for began in range(0, 720, step_seconds):
+        pod.slowdown = max(2 - began / 600, 1)
+        fleet.run(step_seconds)
+    assert PodState.SLOW not in pod.states
+
+
+def test_growing_inputs_do_not_convict_by_way_of_history():
+    pods = [Pod(config=config(variable_dims=True), slowdown=1.034**step) for step in range(10)]
+    fleet = Fleet(pods).run(400)
+    pods[2].width, pods[2].queue_seconds = 1.3, 0.0145
+    fleet.run(300)
+    assert pods[2].state is PodState.SUSPECT
 
 
 def spread_out():
@@ -338,10 +361,12 @@ def test_one_instance_among_its_siblings(slowdowns, codes):
         ([1] * 9 + [0.8] * 50, True),
         ([1] * 9 + [0] * 4 + [1], True),
         ([1] * 9 + [0] * 5, False),
-        ([1] * 4 + [None] * 4 + [1], True),
-        ([1] * 3 + [None] * 8 + [1], False),
-        ([1] * 8 + [None] * 8, False),
-        ([1] * 4 + [None] * 4 + [0] + [1] * 5, False),
+        ([1] * 4 + [None] * 4 + [1], False),
+        ([1] * 4 + ["hidden"] * 4 + [1], True),
+        ([1] * 3 + ["hidden"] * 8 + [1], False),
+        ([1] * 8 + ["hidden"] * 8, False),
+        ([1] * 4 + ["hidden"] * 4 + [0] + [1] * 5, False),
+        ([1, 1, *["hidden"] * 5] * 2 + [1], False),
         ([1] * 9 + [None] * 8, True),
         ([1] * 9 + [None] * 9, False),
     ],
@@ -349,5 +374,8 @@ def test_one_instance_among_its_siblings(slowdowns, codes):
 def test_sustain(scores, holds):
     sustain = Sustain(DEFAULT)
     for index, score in enumerate(scores):
-        sustain.update(score, 15.0 * index)
+        if score == "hidden":
+            sustain.hidden(15.0 * index)
+        else:
+            sustain.update(score, 15.0 * index)
     assert sustain.holds is holds

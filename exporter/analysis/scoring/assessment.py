@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from math import log2
 from statistics import median_low
 
 from exporter.analysis.scoring import capacity
@@ -37,6 +38,12 @@ class Assessment:
         """The stage to blame. Slow compute lengthens the queue, and either lengthens the tail."""
         bar = min(self.score, 1.0)
         return next(name for name, each in self.stages.items() if each.score >= bar)
+
+    @property
+    def queue_score_beyond_compute(self) -> float:
+        """With the bar raised in step with slower executions, which lengthen a bursty queue."""
+        score = self.stages["queue"].score if "queue" in self.stages else 0.0
+        return log2(1 + (2**score - 1) / max(self.compute.likely_ratio, 1.0))
 
     def masks(self, stage: str) -> bool:
         """Whether a slow stage of this name would go unseen in this window."""

@@ -28,6 +28,7 @@ _NEVER_NORMAL = 2.0
 _FAR_LOAD = 1.25
 _ENOUGH_KNOWN_EXECUTIONS = 50
 _MOSTLY = 0.9
+_CLEARLY_MORE = 1.2
 _NEARLY_IDLE_LOAD = 0.05
 _IDLE_CLOCK_SLOWDOWN = 1.7
 _CANNOT_CARRY = 0.1  # of their solo speed: all that the references would have left at this load
@@ -186,8 +187,7 @@ class ComputeBaseline:
         if not capacity.always_busy(own, config):
             return False
         coping = sum(
-            _rows_carried(each, config) >= 0.9 * own.rows / own.seconds
-            and own.rows / own.requests <= 2 * each.rows / each.requests
+            _keeps_up(each, own, config)
             and capacity.execution_seconds(each) < capacity.execution_seconds(own) / 2
             for each in self._references
         )
@@ -229,10 +229,15 @@ def on_gpu(config: ModelConfig) -> bool:
     return any(device != "cpu" for group in config.groups for device in group.devices)
 
 
-def _rows_carried(reference: Workload, config: ModelConfig) -> float:
-    """The most rows a second that it is known to keep up with. Past rows may have been shorter."""
-    now = 0.0 if capacity.saturated(reference, config) else capacity.row_rate(reference)
-    return now if config.variable_work else max(now, reference.best_row_rate)
+def _keeps_up(reference: Workload, own: Workload, config: ModelConfig) -> bool:
+    """It carries what this pod is offered, or has carried clearly more than this pod can finish."""
+    if own.rows / own.requests > 2 * reference.rows / reference.requests:
+        return False
+    carried = 0.0 if config.variable_work else reference.best_row_rate  # past rows may be shorter
+    return carried >= _CLEARLY_MORE * own.rows / own.seconds or (
+        capacity.row_rate(reference) >= 0.9 * capacity.row_rate(own)
+        and not capacity.saturated(reference, config)
+    )
 
 
 def _typical_contention(references: Sequence[Workload]) -> tuple[float, float]:

@@ -1,8 +1,7 @@
 """What an execution costs at each batch size, learnt from reference workloads."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
-from math import inf
+from collections.abc import Sequence
 from statistics import median_high
 from typing import NamedTuple, Self
 
@@ -50,7 +49,7 @@ class CostCurve:
             for bucket, rows in sizes.items()
             if len(rows) >= needed
         }
-        self._rows = _uncrowded({rows: seconds for rows, (_, seconds) in points.items()})
+        self._rows = sorted(points)
         self._seconds = [points[rows][1] for rows in self._rows]
         self._known = {
             points[rows][0]: (rows, points[rows][1], self._slope(index - 1, index + 1))
@@ -111,16 +110,3 @@ class CostCurve:
         rise = self._seconds[second] - self._seconds[first]
         row_price = min(self._seconds[i] / self._rows[i] for i in range(first, second + 1))
         return min(max(rise / (self._rows[second] - self._rows[first]), 0.0), row_price)
-
-
-def _uncrowded(seconds_by_rows: Mapping[float, float]) -> list[float]:
-    """The sizes, in order, less those that cost more per row than size alone can explain.
-
-    Large batches form when every instance is busy, so their times may be mostly contention.
-    """
-    sizes, row_price = [], inf
-    for rows, seconds in sorted(seconds_by_rows.items()):
-        row_price = min(row_price, seconds / rows)
-        if seconds <= _SUPERLINEAR * rows * row_price:
-            sizes.append(rows)
-    return sizes

@@ -18,9 +18,8 @@ from exporter.readings.peers import Workload
 BLIND_SLOW_RATIO = 2.0  # where inputs vary in size and nothing sees by how much
 _FASTER_THAN_HISTORY = 0.93
 _AGREEING_RATIO = 1.1
-_FLEET_WIDE_SHARE = (
-    2 / 3
-)  # of a sample: where a third of a fleet is slow, half of a sample often is
+# Of a sample: where a third of a fleet is slow, half of a sample often is.
+_FLEET_WIDE_SHARE = 2 / 3
 _SAME_SCORE = CLEAR_SCORE / 2
 
 
@@ -97,17 +96,21 @@ class Judge:
             self._usual_peer_ratio = max(by_peers.compute.likely_ratio, 1.0)
         self._follow_regression(by_peers, by_history, now)
         speeding_up = self._speeding_up(by_peers, by_history, now)
-        score = self._score(deciding)
-        beyond = score and min(score, _beyond_warm_up(assessments, context))
-        self._beyond_warm_up.update(beyond, now)
-        held_back = context.excuse or self._held_back(by_peers, by_history, peers)
+        held_back = context.excuse or self._held_back(deciding, by_peers, by_history, peers)
+        if deciding and deciding.score >= 1:
+            self._blamed_stage = deciding.stage
         if deciding and held_back:
+            self._beyond_warm_up.update(0.0, now)
             self._slow.doubt(deciding.score, now)
+        elif not deciding or self._masked(deciding):
+            self._beyond_warm_up.hidden(now)
+            self._slow.hidden(now)
         else:
-            # A pod's own figure for contention is too rough to convict it at an unfamiliar load.
-            unfamiliar = bool(peer_gap and by_history and by_history.compute.doubtful)
+            self._beyond_warm_up.update(_beyond_warm_up(assessments, context), now)
             warming = speeding_up and not self._beyond_warm_up.holds
-            self._slow.update(score, now, may_hold=not (warming or unfamiliar))
+            # A pod's own figure for contention is too rough to convict it at an unfamiliar load.
+            unfamiliar = bool(peer_gap) and deciding.compute.doubtful
+            self._slow.update(deciding.score, now, may_hold=not (warming or unfamiliar))
         if self._slow.holds and by_peers and by_peers.score >= 1 and _unchanged(by_history):
             self._history.forget()  # it was learnt before any peer could show it to be slow
             self._was_healthy = False
@@ -143,15 +146,10 @@ class Judge:
     def _fallen_behind(self, by_peers: Assessment) -> float:
         return by_peers.compute.likely_ratio / self._usual_peer_ratio
 
-    def _score(self, deciding: Assessment | None) -> float | None:
-        """None where this window cannot show whether the trouble goes on."""
-        if not deciding:
-            return None
-        if deciding.score >= 1:
-            self._blamed_stage = deciding.stage
-        enough = CLEAR_SCORE if self._slow.holds else 1
-        masked = self._slow.rising and deciding.masks(self._blamed_stage)
-        return None if masked and deciding.score < enough else deciding.score
+    def _masked(self, deciding: Assessment) -> bool:
+        """Whether a low score may only mean that this window cannot show the trouble."""
+        low = deciding.score < (CLEAR_SCORE if self._slow.holds else 1)
+        return low and self._slow.rising and deciding.masks(self._blamed_stage)
 
     def _follow_regression(
         self, by_peers: Assessment | None, by_history: Assessment | None, now: float
@@ -178,9 +176,12 @@ class Judge:
         return gains_on_itself or gains_on_peers
 
     def _held_back(
-        self, by_peers: Assessment | None, by_history: Assessment | None, peers: Sequence[Workload]
+        self,
+        deciding: Assessment | None,
+        by_peers: Assessment | None,
+        by_history: Assessment | None,
+        peers: Sequence[Workload],
     ) -> str:
-        deciding = by_peers or by_history
         blind = deciding and deciding.inputs_unknown and deciding.stage == "compute"
         if blind and (not by_peers or by_peers.compute.least_solo_ratio < BLIND_SLOW_RATIO):
             return "longer inputs could explain it"
@@ -205,13 +206,13 @@ class Judge:
 
 def _beyond_warm_up(assessments: Mapping[str, Assessment], context: Context) -> float:
     """The score of what no cold model does: break a node, idle with a queue, or grow slower."""
-    for baseline, each in assessments.items():
-        if each.score >= CLEAR_SCORE and context.node_fault(each.slowdown(each.stage, baseline)):
-            return each.score
-    scores = [each.stages["queue"].score for each in assessments.values() if "queue" in each.stages]
+    scores = [each.queue_score_beyond_compute for each in assessments.values()]
     if by_history := assessments.get("history"):
         scores.append(by_history.compute.score)
-    return max(scores, default=0.0)
+    for baseline, each in assessments.items():
+        if each.score >= CLEAR_SCORE and context.node_fault(each.slowdown(each.stage, baseline)):
+            scores.append(each.score)
+    return max(scores)
 
 
 def _unchanged(by_history: Assessment | None) -> bool:

@@ -12,12 +12,10 @@ class Sustain:
     1 or more        the clock runs           stays
     CLEAR_SCORE..1   the clock runs back      stays
     under that       the clock is reset       clears after half of `sustain`
-    unknown          counts once a high       stays
-                     score follows, for up
-                     to half of `sustain`
+    unknown          the clock stops; after `sustain` (a window at least) all is forgotten
+    hidden           the same, but a short spell between high scores counts for up to half
 
-    A slow pod is the first to saturate in a burst, and cannot be measured then: hence the last
-    row. After `sustain` unknown (a window at least), all is forgotten.
+    A slow pod is the first to saturate in a burst, which hides its fault: hence the last row.
     """
 
     def __init__(self, settings: ScoringSettings) -> None:
@@ -25,7 +23,7 @@ class Sustain:
         self._updated_at = 0.0
         self._known_at = 0.0
         self._high_seconds: float | None = None
-        self._unknown_seconds = 0.0
+        self._hidden_seconds = 0.0
         self._low_since: float | None = None
         self.holds = False
 
@@ -35,12 +33,9 @@ class Sustain:
 
     def update(self, score: float | None, now: float, *, may_hold: bool = True) -> None:
         settings = self._settings
-        # A pause of the sidecar is no evidence of anything.
-        elapsed = min(now - self._updated_at, 2 * settings.slice_seconds)
+        elapsed = self._elapsed(now)
         self._updated_at = now
         if score is None:
-            if self.rising:
-                self._unknown_seconds = min(self._unknown_seconds + elapsed, settings.sustain / 2)
             if now - self._known_at > max(settings.sustain, settings.window):
                 self._clear()
             return
@@ -49,18 +44,30 @@ class Sustain:
             self._while_holding(score, now)
         elif score >= 1:
             self._high_seconds = 0.0 if self._high_seconds is None else self._high_seconds + elapsed
-            lasted = self._high_seconds + self._unknown_seconds
+            lasted = self._high_seconds
+            if self._hidden_seconds <= settings.sustain:
+                lasted += min(self._hidden_seconds, settings.sustain / 2)
             self.holds = may_hold and lasted >= settings.sustain - settings.interval / 2
         elif score >= CLEAR_SCORE and self._high_seconds and self._high_seconds > elapsed:
             self._high_seconds = min(self._high_seconds, settings.sustain) - elapsed
         else:
             self._clear()
 
+    def hidden(self, now: float) -> None:
+        """There is traffic, but it cannot show whether the trouble goes on."""
+        if self.rising:
+            self._hidden_seconds += self._elapsed(now)
+        self.update(None, now)
+
     def doubt(self, score: float, now: float) -> None:
         """Takes a score that has an innocent explanation. It can be suspect, and no more."""
         self.update(min(score, CLEAR_SCORE / 2 if self.holds else CLEAR_SCORE), now)
         if score >= 1 and self._high_seconds is None:
             self._high_seconds = 0.0
+
+    def _elapsed(self, now: float) -> float:
+        """A pause of the sidecar is no evidence of anything."""
+        return min(now - self._updated_at, 2 * self._settings.slice_seconds)
 
     def _while_holding(self, score: float, now: float) -> None:
         if score >= CLEAR_SCORE:
@@ -72,5 +79,5 @@ class Sustain:
 
     def _clear(self) -> None:
         self.holds = False
-        self._unknown_seconds = 0.0
+        self._hidden_seconds = 0.0
         self._high_seconds = self._low_since = None

@@ -14,7 +14,8 @@ SLOW_WAIT_RATIO = 2.0
 _MAX_LOAD_RATIO = 2.0
 _LOAD_EXPONENT = 3  # waiting grows much faster than load, so a quieter reference is marked up
 _SPREAD_RATIO = 1.5
-_NEAR_SCORE = 0.6  # a burst lifts the bar, so that an unchanged wait may score as little as this
+# A burst lifts the bar, so that an unchanged wait may score less.
+_BUSIER, _NEAR_SCORE = 1.25, 0.6
 _SHORTEST_SECONDS = 1e-6
 
 
@@ -42,7 +43,8 @@ def compare_queue(
     bar = max(_bar(usual, waits), explained + capacity.execution_seconds(own))
     observed = min(own.queue_seconds, own.idle_queue_seconds)
     score = _score(observed, usual, bar)
-    return WaitComparison(own.queue_seconds, expected, score, masked=score >= _NEAR_SCORE)
+    busier = capacity.row_rate(own) > _BUSIER * median_low(map(capacity.row_rate, references))
+    return WaitComparison(own.queue_seconds, expected, score, busier and score >= _NEAR_SCORE)
 
 
 def compare_tail(

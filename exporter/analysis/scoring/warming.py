@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from itertools import combinations
+from math import inf
 from statistics import median
 
 from exporter.analysis.activity import ModelActivity
@@ -10,11 +11,10 @@ from exporter.analysis.scoring.compute import ComputeComparison
 from exporter.analysis.scoring.inputs import SLICES_PER_WINDOW, ScoringSettings
 
 LIMIT_FACTOR = 10  # times the grace, or the window if that is longer
-_TREND_SLICES = 3 * SLICES_PER_WINDOW
+_TREND_SLICES = 4 * SLICES_PER_WINDOW
 _LEAST_SLICES = 3
 _LEAST_FALL = 0.03  # of the slowdown, over the whole trend: any less is noise
-# A steep fall has ended where a whole window moves by only this share of what it foretold.
-_STEEP_FALL, _LEVEL_SHARE = 0.04, 0.18
+_TRUSTED_SLICES = 2.5  # a model may warm in steps, so one level moment is not the end
 
 
 class Warming:
@@ -23,6 +23,7 @@ class Warming:
         self._limit = LIMIT_FACTOR * max(settings.grace, settings.window)
         self._grace_ends_at: float | None = None
         self._trend: deque[tuple[float, ComputeComparison]] = deque(maxlen=_TREND_SLICES)
+        self._falling_at = -inf
 
     @property
     def has_served(self) -> bool:
@@ -54,9 +55,9 @@ class Warming:
         # One figure for contention throughout, or its own drift would look like a trend.
         ratios = [each.solo_ratio(latest.contention) for _, each in self._trend]
         fall, ratio = _fall_per_second(times, ratios), median(ratios[-_LEAST_SLICES:])
-        if fall * (now - times[0]) <= _LEAST_FALL * ratio or fall * self._limit / 2 < ratio - 1:
-            return False
-        return not _levelled_off(times, ratios, fall)
+        if fall * (now - times[0]) > _LEAST_FALL * ratio and fall * self._limit / 2 >= ratio - 1:
+            self._falling_at = now
+        return now - self._falling_at < _TRUSTED_SLICES * self._settings.slice_seconds
 
 
 def _fall_per_second(times: Sequence[float], ratios: Sequence[float]) -> float:
@@ -64,11 +65,3 @@ def _fall_per_second(times: Sequence[float], ratios: Sequence[float]) -> float:
     pairs = combinations(zip(times, ratios, strict=True), 2)
     falls = [(was - now) / (end - start) for (start, was), (end, now) in pairs if end > start]
     return median(falls) if falls else 0.0
-
-
-def _levelled_off(times: Sequence[float], ratios: Sequence[float], fall: float) -> bool:
-    if len(ratios) < SLICES_PER_WINDOW + _LEAST_SLICES:
-        return False
-    last = ratios[-SLICES_PER_WINDOW:]
-    foretold = fall * (times[-1] - times[-SLICES_PER_WINDOW])
-    return foretold > _STEEP_FALL * last[-1] and max(last) - min(last) < _LEVEL_SHARE * foretold

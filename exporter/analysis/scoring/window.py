@@ -15,6 +15,7 @@ from exporter.readings.peers import LARGEST, SMALLEST, SizeCost, Workload
 MIN_EXECUTIONS = 10
 MIN_TAIL_REQUESTS = 1000  # ten of them lie past the 99th percentile
 _MIN_SLICES_TO_TRIM = 3
+_BEST_RATE_KEPT = 0.999  # each slice: by default it halves in three hours
 _MIN_IDLE_SHARE = 0.3  # of the intervals with traffic
 
 
@@ -136,6 +137,7 @@ class Window:
             sum([each.busy_arrivals for each in slices]) / (busy * seconds),
         )
         rows = sum([cost.rows for cost in costs])
+        self._best_row_rate *= _BEST_RATE_KEPT
         if busy < self._idle_below:
             self._best_row_rate = max(self._best_row_rate, _bounded(rows / seconds))
         input_bytes = _total(each.input_bytes for each in slices)
