@@ -12,7 +12,7 @@ from exporter.analysis.ledger import Ledger
 from exporter.analysis.live_lint import LiveLint
 from exporter.analysis.scoring import Observation, PodScorer, ScoringSettings
 from exporter.analysis.snapshot import ModelReport, Snapshot
-from exporter.analysis.startup import StartupObservation, StartupTracker
+from exporter.analysis.startup.tracker import StartupObservation, StartupTracker
 from exporter.analysis.verdict import PodState, Verdict
 from exporter.readings.round import Round
 

@@ -54,7 +54,12 @@ class DnsSource:
             ) from None
         # A dual-stack pod has a record of each family, and is still one peer.
         hosts = {str(record[4][0]) for record in records if record[0] == records[0][0]}
-        return tuple(str(Address(host, self._name.port)) for host in sorted(hosts)[:MAX_ADDRESSES])
+        if len(hosts) > MAX_ADDRESSES:
+            raise SourceError(
+                f"{self._name.host} has more than the limit of {MAX_ADDRESSES} addresses",
+                "Point --peer-dns at a Service that selects only this workload's pods.",
+            )
+        return tuple(str(Address(host, self._name.port)) for host in sorted(hosts))
 
 
 class PeerSource:

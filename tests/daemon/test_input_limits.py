@@ -96,22 +96,28 @@ async def test_a_live_config_that_nests_without_end_is_refused():
         await transport.close()
 
 
-def test_gpus_and_failure_reasons_past_their_limits_are_left_out():
-    lines = (
-        f'nv_gpu_utilization{{gpu_uuid="GPU-{number}"}} 0.5\n'
-        f'nv_inference_request_failure{{model="m",version="1",reason="r{number}"}} 1\n'
-        for number in range(100)
-    )
-    reading = metrics_page.parse_page("".join(lines), 0)
-    assert (len(reading.gpus), len(reading.models[ModelKey("m", "1")].failures)) == (64, 16)
+def test_gpus_past_the_limit_are_refused():
+    lines = [f'nv_gpu_utilization{{gpu_uuid="GPU-{n}"}} 1\n' for n in range(65)]
+    assert len(metrics_page.parse_page("".join(lines[:64]), 0).gpus) == 64
+    with pytest.raises(ValueError, match="limit of 64 GPUs"):
+        metrics_page.parse_page("".join(lines), 0)
 
 
-async def test_addresses_past_the_limit_are_left_out(monkeypatch):
+def test_failure_reasons_past_the_limit_count_as_other():
+    series = 'nv_inference_request_failure{{model="m",version="1",reason="r{}"}} 1\n'
+    reading = metrics_page.parse_page("".join(map(series.format, range(100))), 0)
+    failures = reading.models[ModelKey("m", "1")].failures
+    assert (len(failures), failures["other"]) == (17, 84)
+
+
+async def test_addresses_past_the_limit_are_refused(monkeypatch):
     hosts = (f"fd00::{number:x}" for number in range(MAX_ADDRESSES + 1))
     records = [(socket.AF_INET6, 1, 6, "", (host, 8003, 0, 0)) for host in hosts]
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: records)
     dns = DnsSource(Address("peers.test", 8003), interval=5)
-    assert len(await dns.read()) == MAX_ADDRESSES
+    with pytest.raises(SourceError) as refusal:
+        await dns.read()
+    assert f"limit of {MAX_ADDRESSES} addresses" in refusal.value.problem
     await dns.close()
 
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from exporter.cli import main
+from exporter.readings.config import MAX_CONFIG_BYTES
 from exporter.sources.config_files import read_config
-from exporter.sources.config_files.files import MAX_CONFIG_BYTES
 from tests.lint.configs import config, text
 
 

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from exporter.analysis.logs.compare import compare
-from exporter.analysis.startup import StartupObservation, StartupTracker
+from exporter.analysis.startup.tracker import StartupObservation, StartupTracker
 from exporter.cli.analyze_report.page import render_analysis
 from exporter.readings.log import LogReading
 from exporter.sources.log_text import LogText

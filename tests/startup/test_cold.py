@@ -3,7 +3,7 @@ import random
 import pytest
 
 from exporter.analysis.activity import ModelActivity
-from exporter.analysis.startup import StartupObservation, StartupTracker
+from exporter.analysis.startup.tracker import StartupObservation, StartupTracker
 from exporter.readings.config import ModelConfig, WarmupSample
 from exporter.readings.distributions import BatchCost, Histogram, size_bucket
 from exporter.readings.identity import InstanceKey, ModelKey

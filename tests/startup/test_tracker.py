@@ -3,9 +3,13 @@
 import pytest
 
 from exporter.analysis.activity import ModelActivity
-from exporter.analysis.startup import StartupObservation, StartupTracker
 from exporter.analysis.startup.findings import STUCK_SECONDS
-from exporter.analysis.startup.tracker import MAX_SILENCE_SECONDS, UNVERSIONED_FAILURE_SECONDS
+from exporter.analysis.startup.tracker import (
+    MAX_SILENCE_SECONDS,
+    UNVERSIONED_FAILURE_SECONDS,
+    StartupObservation,
+    StartupTracker,
+)
 from exporter.readings.identity import ModelKey
 from exporter.readings.log import LogReading
 from exporter.readings.startup import StartupEvent, Step

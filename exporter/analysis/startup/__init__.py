@@ -2,7 +2,3 @@
 
 `timeline` and `cold` serve both the daemon, through `tracker`, and `triton-exporter analyze`.
 """
-
-from exporter.analysis.startup.tracker import StartupObservation, StartupTracker
-
-__all__ = ["StartupObservation", "StartupTracker"]

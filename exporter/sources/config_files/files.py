@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from exporter.errors import CommandError
-from exporter.readings.config import ConfigMessage
+from exporter.readings.config import MAX_CONFIG_BYTES, ConfigMessage
 from exporter.sources.config_files.json_config import parse_json
 from exporter.sources.config_files.pbtxt import parse_pbtxt
 from exporter.sources.config_files.problems import (
@@ -20,7 +20,6 @@ from exporter.sources.config_files.problems import (
     syntax_error,
 )
 
-MAX_CONFIG_BYTES = 1 << 20
 STANDARD_INPUT = Path("-")
 
 _CONFIG_NAME = "config.pbtxt"

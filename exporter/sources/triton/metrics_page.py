@@ -70,8 +70,9 @@ class _ModelSeries:
             self.load_seconds = max(self.load_seconds or 0, value) or None
         elif name == _FAILURES:
             reason = labels.get("reason", "unknown").lower()[:MAX_LABEL_LENGTH]
-            if reason in self.failures or len(self.failures) < MAX_FAILURE_REASONS:
-                self.failures[reason] = self.failures.get(reason, 0) + int(value)
+            if reason not in self.failures and len(self.failures) >= MAX_FAILURE_REASONS:
+                reason = "other"
+            self.failures[reason] = self.failures.get(reason, 0) + int(value)
         elif (gpu := labels.get("gpu_uuid", "")) in self.counters or (
             len(self.counters) < MAX_LABEL_SETS
         ):
@@ -101,9 +102,10 @@ def parse_page(text: str, at: float) -> MetricsReading:
     dropped = 0
     for name, labels, value in _wanted_samples(text):
         if name in _GPU_FIELDS:
-            uuid = labels.get("gpu_uuid", "")[:MAX_LABEL_LENGTH]
-            if uuid in gpus or (uuid and len(gpus) < MAX_GPUS):
+            if uuid := labels.get("gpu_uuid", "")[:MAX_LABEL_LENGTH]:
                 gpus[uuid][_GPU_FIELDS[name]] = value
+            if len(gpus) > MAX_GPUS:
+                raise ValueError(f"sent more than the limit of {MAX_GPUS} GPUs")
         elif "model" in labels:
             key = labels["model"], labels.get("version", ""), labels.get("namespace", "")
             series = models.get(key)
