@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 # Triton's inference.ModelConfig protobuf, which ships without type stubs. Never changed once read.
@@ -26,7 +27,7 @@ class WarmupSample:
     repeats: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ModelConfig:
     fingerprint: str = ""  # equal for equal configs
     backend: str = ""
@@ -44,7 +45,7 @@ class ModelConfig:
     ensemble: bool = False
     cached: bool = False
 
-    @property
+    @cached_property
     def instance_count(self) -> int:
         return sum(group.count * len(group.devices) for group in self.groups)
 
