@@ -7,6 +7,8 @@ import secrets
 import time
 from dataclasses import asdict
 
+from aiohttp import web
+
 from exporter import __version__
 from exporter.analysis.pipeline import Pipeline
 from exporter.analysis.scoring import ScoringSettings
@@ -24,6 +26,11 @@ from exporter.web.routes import Routes
 from exporter.web.scrapes import Scrapes
 
 ROUNDS_PER_COLLECTION = 60
+STUCK_SECONDS = 20  # several times the sources' deadline
+STUCK = (
+    f"The exporter has not finished a round for over {STUCK_SECONDS} s. Check that it has CPU to "
+    "spare and that its log is being read.\n"
+)
 
 _ALARMING = (PodState.SLOW, PodState.STALLED, PodState.DOWN)
 _log = logging.getLogger(__name__)
@@ -56,13 +63,20 @@ class Daemon:
         try:
             # A first round before listening, so that no scrape sees a Triton that was never asked.
             published = await worker.run(self._round())
+            due = time.monotonic()
+
+            def latest() -> Publication:
+                """An old page would go on saying that Triton is up."""
+                if time.monotonic() > due + STUCK_SECONDS:
+                    raise web.HTTPServiceUnavailable(text=STUCK)
+                return published
+
             tap = self._sources.tap
-            routes = Routes(lambda: published, tap.recent_requests if tap else None, self._scrapes)
+            routes = Routes(latest, tap.recent_requests if tap else None, self._scrapes)
             tokens = {PEER_PATH: settings.peer_token_file}
-            async with listen(settings, routes.table, tokens, lambda: worker.run(asyncio.sleep(0))):
+            async with listen(settings, routes.table, tokens, latest):
                 fields = {"address": str(settings.listen), "version": __version__}
                 _log.info("listening", extra={"fields": fields})
-                due = time.monotonic()
                 for number in itertools.count(1):
                     if number % ROUNDS_PER_COLLECTION == 0:
                         release_memory()

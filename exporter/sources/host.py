@@ -18,9 +18,11 @@ _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 class HostSource:
     def __init__(self, proc: Path = Path("/proc")) -> None:
         self._proc = proc
+        # Made once: pathlib interns each part, and churn in that table costs 1 MiB for good.
+        self._release, self._pressure = proc / "sys/kernel/osrelease", proc / "pressure/cpu"
         self._cpu_model: str | None = None
         self._triton: Path | None = None
-        self._cgroup: Path | None = None
+        self._cpu_stat: Path | None = None
         self._search_at = 0.0
         self._call = BlockingCall("host", self._read)
 
@@ -45,11 +47,11 @@ class HostSource:
         return HostReading(
             at,
             cpu_model=self._cpu_model or None,
-            kernel=_text(self._proc / "sys/kernel/osrelease").strip() or None,
+            kernel=_text(self._release).strip() or None,
             cpu_seconds=total,
             busy_seconds=total - idle - steal,
             steal_seconds=steal,
-            pressure_seconds=_pressure_seconds(_text(self._proc / "pressure/cpu")),
+            pressure_seconds=_pressure_seconds(_text(self._pressure)),
             periods=_integer(_field(quota, "nr_periods", " ")),
             throttled_periods=_integer(_field(quota, "nr_throttled", " ")),
         )
@@ -60,9 +62,10 @@ class HostSource:
             processes = [path for path in self._proc.iterdir() if path.name.isdigit()]
             found = list(filter(_is_triton, processes)) if len(processes) <= MAX_PROCESSES else []
             self._triton = found[0] if len(found) == 1 else None
-            self._cgroup = _cpu_cgroup(self._triton) if self._triton else None
+            cgroup = _cpu_cgroup(self._triton) if self._triton else None
+            self._cpu_stat = cgroup / "cpu.stat" if cgroup else None
             self._search_at = now + SEARCH_SECONDS
-        return _text(self._cgroup / "cpu.stat") if self._cgroup else ""
+        return _text(self._cpu_stat) if self._cpu_stat else ""
 
 
 def _is_triton(process: Path) -> bool:

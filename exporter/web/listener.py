@@ -5,7 +5,7 @@ import hmac
 import logging
 import socket
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -101,16 +101,15 @@ async def listen(
     settings: ListenerSettings,
     routes: list[web.RouteDef],
     route_tokens: Mapping[str, Path | None] = {},
-    heartbeat: Callable[[], Awaitable[None]] | None = None,
+    check_health: Callable[[], object] = lambda: None,
 ) -> AsyncIterator[None]:
-    """Serves the routes, and /healthz, which waits for `heartbeat`.
+    """Serves the routes, and /healthz, which fails where `check_health` raises an HTTP error.
 
     A route token opens its one path, and is required there.
     """
 
     async def healthy(_: web.Request) -> web.Response:
-        if heartbeat:
-            await heartbeat()
+        check_health()
         return web.Response(text="ok\n")
 
     app = web.Application(middlewares=[_Gate(settings, route_tokens).admit], client_max_size=1024)

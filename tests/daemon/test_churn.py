@@ -1,17 +1,21 @@
 """Models, instances and peers that have gone leave nothing behind in the analysis."""
 
 import gc
+import sys
 import tracemalloc
 from dataclasses import replace
 
 from exporter.analysis.ledger.instances import MAX_REMOVED_INSTANCES, InstanceLedger
 from exporter.analysis.pipeline import Pipeline
 from exporter.analysis.scoring import ScoringSettings
+from exporter.demo.process import LOOPBACK, free_port
 from exporter.readings.distributions import Histogram
 from exporter.readings.identity import InstanceKey, ModelKey
 from exporter.readings.peers import PeerReply, decode_summary, encode_summary
 from exporter.readings.round import Round
 from exporter.readings.triton import ApiReading, ModelStatistics
+from exporter.sources.host import HostSource
+from exporter.sources.triton.server_id import ServerWatch
 from tests.ledger.support import CONFIG, Server
 
 ROUNDS_PER_GENERATION = 6
@@ -59,3 +63,21 @@ def test_instances_that_reloads_rename_are_forgotten():
         ledger.forget_removed(CONFIG, since=now - 5)
     kept = CONFIG.instance_count + MAX_REMOVED_INSTANCES
     assert ledger.current(keys, None, since=0) == keys[-kept:]
+
+
+async def test_a_round_interns_no_passing_names(monkeypatch):
+    """Each would use up a slot of the interpreter's table, which then doubles for good."""
+    host, passing = HostSource(), []
+    await host.read()
+
+    def intern(name, real=sys.intern):
+        copy = "".join([*name, ""])
+        if real(copy) is copy and len(name) > 1:
+            passing.append(name)
+        return real(name)
+
+    monkeypatch.setattr(sys, "intern", intern)
+    await host.read()
+    ServerWatch(f"http://{LOOPBACK}:{free_port()}")
+    await host.close()
+    assert passing == []

@@ -86,6 +86,12 @@ async def test_models_past_a_limit_in_the_statistics_are_a_counted_drop():
         assert (await source.read()).dropped_models == 3
 
 
+def test_a_model_that_the_page_lists_for_each_gpu_is_dropped_once():
+    series = 'nv_inference_request_success{{model="{}",version="1",gpu_uuid="GPU-{}"}} 1\n'
+    page = "".join(series.format("x" * (MAX_LABEL_LENGTH + 1), gpu) for gpu in range(8))
+    assert metrics_page.parse_page(page, 0).dropped_models == 1
+
+
 async def test_a_live_config_that_nests_without_end_is_refused():
     with mock_server(lambda request: request.reply(b'{"a":' * 100_000)) as server:
         transport = HttpTransport(

@@ -1,10 +1,10 @@
-"""A round holds up neither a scrape nor a signal, and a stuck one fails the liveness probe."""
+"""A round holds up neither a scrape nor a signal, and a stuck one leaves no stale page."""
 
-import http.client
+from urllib.error import HTTPError
 
 import pytest
 
-from exporter.demo.process import LOOPBACK, wait_until
+from exporter.demo.process import fetch, wait_until
 from tests.daemon.support import lone_sidecar
 
 # Imported by the daemon at start-up. Once asked to, a round spins for ever on reading the clock.
@@ -18,7 +18,10 @@ def wall_clock(real=time.time, folder=pathlib.Path(__file__).parent):
             pass
     return real()
 
-time.time = wall_clock
+def monotonic(real=time.monotonic, folder=pathlib.Path(__file__).parent):
+    return real() + 60 * (folder / "later").exists()
+
+time.time, time.monotonic = wall_clock, monotonic
 """
 
 
@@ -29,11 +32,12 @@ def test_a_round_that_never_ends(tmp_path):
         wait_until((tmp_path / "stuck").exists, "a round")
         assert sidecar.scrape().value("triton_up") == 0
 
-        probe = http.client.HTTPConnection(LOOPBACK, sidecar.port, timeout=0.5)
-        probe.request("GET", "/healthz")
-        with pytest.raises(TimeoutError):
-            probe.getresponse()
-        probe.close()
+        (tmp_path / "later").touch()
+        for path in ("/metrics", "/status.json", "/peer/v1", "/healthz"):
+            with pytest.raises(HTTPError) as refusal:
+                fetch(sidecar.url + path)
+            with refusal.value as reply:
+                assert (reply.code, b"not finished a round" in reply.read()) == (503, True)
 
         sidecar.child.terminate()
         assert sidecar.child.wait(timeout=30) == 0

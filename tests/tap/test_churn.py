@@ -65,7 +65,7 @@ async def test_tritons_own_list_decides_where_the_tap_sees_no_unload(driver, tmp
     serving.clear()
     reading = await source.read()
     assert list(reading.live.packed) == [MODEL]
-    assert executions(cursor.advance(reading)) == 0
+    assert cursor.advance(reading) == {}
 
     serving.add(MODEL)  # it was only missing from one reply
     reading = await source.read()

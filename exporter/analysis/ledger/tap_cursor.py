@@ -32,6 +32,11 @@ class ModelGain:
     requests_without_arrival: int
     requests_not_executed: int
 
+    @property
+    def counts_anything(self) -> bool:
+        ran = any(each.costs or each.warmup_executions for each in self.instances.values())
+        return ran or bool(self.request_seconds.count or self.requests_not_executed)
+
     def __add__(self, other: "ModelGain") -> "ModelGain":
         instances = dict(self.instances)
         for key, gain in other.instances.items():
@@ -63,6 +68,8 @@ class TapCursor:
             for key, model in _news(process, before):
                 if model is not (old := before.model(key)) and model != old:
                     gain = _model_gain(model, old)
+                    if key in process.packed and old and not gain.counts_anything:
+                        continue  # packing alone changed it
                     gains[key] = gains[key] + gain if key in gains else gain
         self._remember(self._seen, reading)
         return gains

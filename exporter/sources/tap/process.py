@@ -107,7 +107,7 @@ class ProcessReader:
             self._assemble(file, index)
         for index, model in list(self._models.decoded.items()):
             unloaded = model.counts.unloaded if serving is None else model.key not in serving
-            if unloaded and index not in changed:
+            if (model.counts.unloaded and not alive) or (unloaded and index not in changed):
                 self._pack(file, index)
 
         models = dict(self._assembled)

@@ -79,7 +79,8 @@ class ApiSource:
                 falling_back = transport is self._fallback
                 self._fallback_until = time.monotonic() + RETRY_PREFERRED_SECONDS * falling_back
             return reading
-        # Whatever answers next may have other configs.
+        # Whatever answers next may have other configs, and be another release behind a proxy.
+        self._version_of = None
         self._known = {key: _Known(known.statistics, 0) for key, known in self._known.items()}
         raise SourceError(
             "; ".join(f"{url} {errors[url]}" for url in sorted(errors)),

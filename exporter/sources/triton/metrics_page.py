@@ -99,7 +99,7 @@ def parse_page(text: str, at: float) -> MetricsReading:
     counting = "nv_inference_request_success" not in text or "_duration_us" in text
     models: dict[tuple[str, str, str], _ModelSeries] = {}
     gpus: dict[str, dict[str, float]] = defaultdict(dict)
-    dropped = 0
+    dropped = set()
     for name, labels, value in _wanted_samples(text):
         if name in _GPU_FIELDS:
             if uuid := labels.get("gpu_uuid", "")[:MAX_LABEL_LENGTH]:
@@ -113,13 +113,13 @@ def parse_page(text: str, at: float) -> MetricsReading:
                 series = models[key] = _ModelSeries()
             if series:
                 series.add(name, labels, value)
-            else:
-                dropped += name == "nv_inference_request_success"
+            elif name == "nv_inference_request_success":
+                dropped.add(key)
     return MetricsReading(
         at,
         {ModelKey(*key): series.frozen(counting=counting) for key, series in models.items()},
         tuple(TritonGpu(uuid, **values) for uuid, values in gpus.items()),
-        dropped_models=dropped,
+        dropped_models=len(dropped),
     )
 
 

@@ -8,6 +8,7 @@ from exporter.readings.triton import ServerId
 
 _QUICKEST_RESTART_SECONDS = 0.5
 _LOCAL_HOSTS = ("127.0.0.1", "::1", "localhost")
+_TCP, _TCP6 = Path("/proc/net/tcp"), Path("/proc/net/tcp6")
 _LISTENING = b"0A"
 
 
@@ -33,15 +34,15 @@ def _server_id(url: str) -> ServerId | None:
     if parts.hostname not in _LOCAL_HOSTS or not parts.port:
         return None
     port = b":%04X" % parts.port
-    inodes = _listeners("tcp", port) or _listeners("tcp6", port)
+    inodes = _listeners(_TCP, port) or _listeners(_TCP6, port)
     return ServerId(parts.port, inodes[0]) if len(inodes) == 1 else None
 
 
-def _listeners(table: str, port: bytes) -> list[str]:
+def _listeners(table: Path, port: bytes) -> list[str]:
     inodes = []
     try:
         # Listeners come first. Small reads keep the kernel from walking every connection.
-        with Path("/proc/net", table).open("rb", buffering=256) as lines:
+        with table.open("rb", buffering=256) as lines:
             next(lines, None)
             for line in lines:
                 fields = line.split()
