@@ -30,7 +30,7 @@ BASELINE_HOUR = 2  # by then every bounded buffer is full
 def measure(hours: int) -> str:
     names = (f"model_{number}" for number in itertools.count())
     loaded = [rig.empty_model(name, 2) for name in itertools.islice(names, 3)]
-    resident = []
+    resident, private = [], []
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         triton = stack.enter_context(rig.triton_with(folder, loaded))
@@ -47,9 +47,15 @@ def measure(hours: int) -> str:
                 fetch(f"{sidecar.url}/metrics")
                 time.sleep(15 / SPEED)
             resident.append(rig.resident_mib(sidecar))
-    before = statistics.median(resident[(BASELINE_HOUR - 1) * STEPS_PER_HOUR :][:STEPS_PER_HOUR])
-    after = statistics.median(resident[-STEPS_PER_HOUR:])
+            private.append(rig.resident_mib(sidecar, "RssAnon"))
+    # The kernel may drop libraries' pages at any time, which would hide growth in the total.
+    before = _in_hour(resident, BASELINE_HOUR)
+    growth = _in_hour(private, hours) - _in_hour(private, BASELINE_HOUR)
     return (
-        "| models replaced | resident in hour 2 | in the last hour | growth |\n|---|---|---|---|\n"
-        f"| {len(resident)} | {before:.1f} MiB | {after:.1f} MiB | {after / before - 1:+.1%} |"
+        "| models replaced | resident in hour 2 | growth by the last hour |\n|---|---|---|\n"
+        f"| {len(resident)} | {before:.1f} MiB | {growth:+.2f} MiB, {growth / before:+.1%} |"
     )
+
+
+def _in_hour(steps: list[float], hour: int) -> float:
+    return statistics.median(steps[(hour - 1) * STEPS_PER_HOUR :][:STEPS_PER_HOUR])
