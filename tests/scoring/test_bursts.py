@@ -1,11 +1,14 @@
 """A burst fills a pod's instances. It must neither hide a slow pod nor condemn a healthy one."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.assessment import Assessor
 from exporter.analysis.scoring.contention import ContentionMeter
 from exporter.analysis.scoring.history import MIN_WINDOWS, History
+from exporter.analysis.scoring.warming import Warming
 from exporter.analysis.verdict import PodState
 from exporter.readings.distributions import BatchCost
 from exporter.readings.peers import SizeCost, Workload
@@ -118,3 +121,12 @@ def test_beside_unlike_peers_history_convicts_only_at_a_load_that_it_knows(rate,
     pod.rate, pod.slowdown = rate, 4
     fleet.run(240)
     assert pod.state is state
+
+
+@pytest.mark.parametrize("crowded", [True, False])
+def test_an_early_burst_does_not_hide_that_a_pod_is_warming(crowded):
+    warming = Warming(DEFAULT)
+    for index, ratio in enumerate([1.33, 1.31, 1.3, 1.28, 1.31, 1.4, 1.38, 1.35, 1.32]):
+        comparison = SimpleNamespace(contention=0.4, solo_ratio=lambda _, ratio=ratio: ratio)
+        falling = warming.speeding_up(comparison, 15 * index, crowded=crowded and index < 5)
+    assert falling is crowded

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from exporter.analysis.scoring.assessment import Assessment, Assessor
-from exporter.analysis.scoring.capacity import uneven
+from exporter.analysis.scoring.capacity import always_busy, uneven
 from exporter.analysis.scoring.compute import NoComparisonError
 from exporter.analysis.scoring.history import History
 from exporter.analysis.scoring.inputs import ScoringSettings
@@ -95,7 +95,9 @@ class Judge:
         if by_peers and _unchanged(by_history):
             self._usual_peer_ratio = max(by_peers.compute.likely_ratio, 1.0)
         self._follow_regression(by_peers, by_history, now)
-        speeding_up = self._speeding_up(by_peers, by_history, now)
+        bursty = uneven(own, config)
+        crowded = bursty or always_busy(own, config)
+        speeding_up = self._speeding_up(by_peers, by_history, now, crowded=crowded)
         held_back = context.excuse or self._held_back(deciding, by_peers, by_history, peers)
         if deciding and deciding.score >= 1:
             self._blamed_stage = deciding.stage
@@ -117,7 +119,7 @@ class Judge:
         if deciding and (self._slow.rising or deciding.score < CLEAR_SCORE):
             self._flagged = self._slow.rising
         if not self._flagged and all(each.score < CLEAR_SCORE for each in assessments.values()):
-            self._history.offer(own, now, unlike=bool(history_gap), uneven=uneven(own, config))
+            self._history.offer(own, now, unlike=bool(history_gap), uneven=bursty)
 
         state = self._state(deciding, speeding_up and not self._beyond_warm_up.rising)
         self._was_healthy |= bool(deciding and deciding.score < _SAME_SCORE)
@@ -162,7 +164,12 @@ class Judge:
         self._regression.update(by_history.score if agrees else 0.0, now)
 
     def _speeding_up(
-        self, by_peers: Assessment | None, by_history: Assessment | None, now: float
+        self,
+        by_peers: Assessment | None,
+        by_history: Assessment | None,
+        now: float,
+        *,
+        crowded: bool,
     ) -> bool:
         if by_history and self._warming.young(now):
             compute = by_history.compute
@@ -172,7 +179,9 @@ class Judge:
         gains_on_itself = (
             self._faster_at is not None and now - self._faster_at < self._settings.window
         )
-        gains_on_peers = by_peers is not None and self._warming.speeding_up(by_peers.compute, now)
+        gains_on_peers = by_peers is not None and self._warming.speeding_up(
+            by_peers.compute, now, crowded=crowded
+        )
         return gains_on_itself or gains_on_peers
 
     def _held_back(

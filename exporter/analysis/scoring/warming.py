@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations
 from math import inf
 from statistics import median
+from typing import NamedTuple
 
 from exporter.analysis.activity import ModelActivity
 from exporter.analysis.scoring.compute import ComputeComparison
@@ -17,12 +18,18 @@ _LEAST_FALL = 0.03  # of the slowdown, over the whole trend: any less is noise
 _TRUSTED_SLICES = 2.5  # a model may warm in steps, so one level moment is not the end
 
 
+class _Reading(NamedTuple):
+    at: float
+    comparison: ComputeComparison
+    crowded: bool
+
+
 class Warming:
     def __init__(self, settings: ScoringSettings) -> None:
         self._settings = settings
         self._limit = LIMIT_FACTOR * max(settings.grace, settings.window)
         self._grace_ends_at: float | None = None
-        self._trend: deque[tuple[float, ComputeComparison]] = deque(maxlen=_TREND_SLICES)
+        self._trend: deque[_Reading] = deque(maxlen=_TREND_SLICES)
         self._falling_at = -inf
 
     @property
@@ -43,21 +50,27 @@ class Warming:
     def young(self, now: float) -> bool:
         return self._grace_ends_at is None or now < self._grace_ends_at + self._limit
 
-    def speeding_up(self, latest: ComputeComparison, now: float) -> bool:
+    def speeding_up(self, latest: ComputeComparison, now: float, *, crowded: bool) -> bool:
         """Takes each new comparison with peers: is the slowdown on course to go in good time?"""
         if not self.young(now):
             self._trend.clear()
             return False
-        self._trend.append((now, latest))
-        if len(self._trend) < _LEAST_SLICES:
-            return False
-        times = [at for at, _ in self._trend]
-        # One figure for contention throughout, or its own drift would look like a trend.
-        ratios = [each.solo_ratio(latest.contention) for _, each in self._trend]
-        fall, ratio = _fall_per_second(times, ratios), median(ratios[-_LEAST_SLICES:])
-        if fall * (now - times[0]) > _LEAST_FALL * ratio and fall * self._limit / 2 >= ratio - 1:
+        self._trend.append(_Reading(now, latest, crowded))
+        # Crowded windows understate a slowdown, so an early burst can hide a fall.
+        calm = [each for each in self._trend if not each.crowded]
+        if self._falls(self._trend) or (len(calm) < len(self._trend) and self._falls(calm)):
             self._falling_at = now
         return now - self._falling_at < _TRUSTED_SLICES * self._settings.slice_seconds
+
+    def _falls(self, trend: Sequence[_Reading]) -> bool:
+        if len(trend) < _LEAST_SLICES:
+            return False
+        times = [each.at for each in trend]
+        # One figure for contention throughout, or its own drift would look like a trend.
+        ratios = [each.comparison.solo_ratio(trend[-1].comparison.contention) for each in trend]
+        fall, ratio = _fall_per_second(times, ratios), median(ratios[-_LEAST_SLICES:])
+        beyond_noise = fall * (times[-1] - times[0]) > _LEAST_FALL * ratio
+        return beyond_noise and fall * self._limit / 2 >= ratio - 1
 
 
 def _fall_per_second(times: Sequence[float], ratios: Sequence[float]) -> float:
