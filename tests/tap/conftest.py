@@ -2,6 +2,7 @@ import functools
 
 import pytest
 
+from exporter.sources.tap import TapSource
 from tests.tap.driver import Driver, compile_programs
 
 
@@ -27,3 +28,10 @@ def checked_driver(request, programs_with, tmp_path):
     with Driver(programs_with(request.param), tmp_path) as running:
         running.ask("ready")
         yield running
+
+
+@pytest.fixture
+async def source(tmp_path):
+    source = TapSource(tmp_path)
+    yield source
+    await source.close()

@@ -13,13 +13,6 @@ from exporter.tap import layout
 MODEL = ModelKey("m", "1")
 
 
-@pytest.fixture
-async def source(tmp_path):
-    source = TapSource(tmp_path)
-    yield source
-    await source.close()
-
-
 def serve_and_unload(driver, executions, name="m"):
     copy = driver.load(name, instances=2, address=0)
     driver.run(copy, executions)

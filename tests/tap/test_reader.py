@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from exporter.readings.distributions import EXECUTION_BOUNDS, LATENCY_BOUNDS, SIZE_BOUNDS
 from exporter.readings.identity import ModelKey
 from exporter.sources.base import SourceError
-from exporter.sources.tap import TapSource
 from exporter.sources.tap.file import open_tap_file
 from exporter.sources.tap.follow import Follower, Overrun, SeenExecution
 from exporter.sources.tap.process import ProcessReader
@@ -20,13 +19,6 @@ from exporter.tap import layout
 from tests.tap.driver import EXECUTION_SECONDS, INPUT_BYTES_PER_ROW, Driver, request_rows
 
 MODEL = ModelKey("m", "1")
-
-
-@pytest.fixture
-async def source(tmp_path):
-    source = TapSource(tmp_path)
-    yield source
-    await source.close()
 
 
 def batches(records):
