@@ -258,14 +258,15 @@ _GPU_CHECKS = (_power_brake, _thermal, _clock_stuck, _memory_errors, _gpu_shared
 
 
 def shows_node_fault(symptom: Symptom) -> bool:
-    """Only signs that cost time now, and that a cold model does not cause.
+    """Only signs of trouble now, and that a cold model does not cause.
 
-    Compiling and tuning take CPU and GPU memory. An XID or an idle process may do no harm.
+    Compiling and tuning take CPU and GPU memory. An old error or an idle process may do no harm.
     """
     facts = _Facts(symptom)
     checks = [check for check in _GPU_CHECKS if check is not _gpu_shared or _fuller(facts)]
-    on_gpu = symptom.on_gpu and any(check(facts).weight >= _TELLING for check in checks)
-    return on_gpu or _cpu_stolen(facts)
+    telling = any(check(facts).weight >= _TELLING for check in checks)
+    faulty_gpu = telling or facts.here("recent_xid") is not None
+    return (symptom.on_gpu and faulty_gpu) or _cpu_stolen(facts)
 
 
 def rank_causes(

@@ -8,6 +8,7 @@ from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.assessment import Assessor
 from exporter.analysis.scoring.contention import ContentionMeter
 from exporter.analysis.scoring.history import MIN_WINDOWS, History
+from exporter.analysis.scoring.judge import Context, Judge
 from exporter.analysis.scoring.warming import Warming
 from exporter.analysis.verdict import PodState
 from exporter.readings.distributions import BatchCost
@@ -95,10 +96,37 @@ def test_a_window_with_a_burst_in_it_is_no_baseline_while_there_are_others():
     assert Assessor(1.2).assess(steady(), references, crowded).references == [0, 2, 3]
     assert Assessor(1.2).assess(steady(300), [steady(300)] * 3, crowded).references == [0, 1, 2]
 
+
+def test_uneven_history_judges_only_as_busy_a_window_and_only_until_there_is_better():
     history = History(DEFAULT)
     for minute in range(6):
         history.offer(steady(300), 60 * minute, unlike=False, uneven=True)
-    assert len(history.like(steady())) == MIN_WINDOWS
+    assert history.like(steady(300)) == [steady(300)] * MIN_WINDOWS
+    assert history.like(steady(200)) == []
+    for minute in range(6, 6 + MIN_WINDOWS):
+        history.offer(steady(), 60 * minute, unlike=False)
+    history.offer(steady(300), 600, unlike=True, uneven=True)
+    assert history.like(steady(300)) == [steady()] * MIN_WINDOWS
+
+
+def contended(small, seconds_each, large=0):
+    """From a simulated pod: batches of 4, and of 32 while all of its 35 instances are busy."""
+    costs = [SizeCost(3, small, 4 * small, small * seconds_each)]
+    if large:
+        costs.append(SizeCost(11, large, 32 * large, large * 0.47))
+    requests = small + 7 * large
+    return Workload(45, requests, requests / 45, tuple(costs), contention=0.45)
+
+
+def test_bursts_near_the_limit_of_the_gpu_do_not_make_a_later_and_lesser_one_slow():
+    judge, crowded = Judge(DEFAULT, Warming(DEFAULT)), config(35, "gpu0")
+    calm = [contended(6400, 0.0102), contended(7100, 0.0111)]
+    bursts = [contended(9200, 0.060, 800), contended(8900, 0.075, 1100)]
+    windows = [each for each in calm + bursts for _ in range(8)]
+    windows += [contended(11300, 0.037, 170)] * 16
+    context = Context("", lambda _: False)
+    states = {judge.judge(w, [], crowded, 15 * i, context).state for i, w in enumerate(windows)}
+    assert not states & {PodState.SUSPECT, PodState.SLOW}
 
 
 @pytest.mark.parametrize(("rate", "state"), [(30, PodState.SLOW), (20, PodState.SUSPECT)])
@@ -128,5 +156,5 @@ def test_an_early_burst_does_not_hide_that_a_pod_is_warming(crowded):
     warming = Warming(DEFAULT)
     for index, ratio in enumerate([1.33, 1.31, 1.3, 1.28, 1.31, 1.4, 1.38, 1.35, 1.32]):
         comparison = SimpleNamespace(contention=0.4, solo_ratio=lambda _, ratio=ratio: ratio)
-        falling = warming.speeding_up(comparison, 15 * index, crowded=crowded and index < 5)
-    assert falling is crowded
+        warming.note(comparison, 15 * index, crowded=crowded and index < 5)
+    assert warming.speeding_up is crowded

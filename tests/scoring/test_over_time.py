@@ -8,7 +8,7 @@ from exporter.analysis.activity import TritonState
 from exporter.analysis.scoring import Observation, PodScorer
 from exporter.analysis.scoring.sustain import Sustain
 from exporter.analysis.verdict import PodState
-from exporter.readings.gpu import ClockReason, Gpu
+from exporter.readings.gpu import ClockReason, Gpu, XidRecord
 from tests.scoring.fleet import DEFAULT, QUICK, Fleet, Pod, among, config
 
 L4 = Gpu(
@@ -138,6 +138,12 @@ def test_speeding_up_too_slowly_to_get_there_is_no_excuse():
     assert pod.state is PodState.SLOW
 
 
+def test_a_pod_that_warms_towards_twice_its_peers_time_is_flagged_in_four_minutes():
+    pod = Pod()
+    cool(among(pod), pod, 3.1, 2.1, DEFAULT.grace + 240)
+    assert pod.state is PodState.SLOW
+
+
 def test_a_pod_that_settles_at_a_slow_speed_is_flagged():
     pod = Pod()
     fleet = among(pod)
@@ -156,11 +162,14 @@ def test_a_pod_that_settles_at_a_slow_speed_is_flagged():
         ({"gpu": replace(L4, compute_processes=2)}, False),
         ({"gpu": replace(L4, compute_processes=2, memory_used_bytes=2**32)}, True),
         ({"gpu": replace(L4, remap_pending=True)}, False),
+        ({"gpu": replace(L4, xids=(XidRecord(63, 1, 0.0),))}, True),
+        ({"gpu": replace(L4, xids=(XidRecord(31, 1, 0.0),))}, False),
         ({"queue_seconds": 0.035}, False),
     ],
     ids=[
         *("a power brake", "a queue while idle", "the power cap", "tuning takes memory"),
-        *("an idle process", "a second tenant", "an old memory error", "a cold model's queue"),
+        *("an idle process", "a second tenant", "an old memory error"),
+        *("a new XID", "an application's XID", "a cold model's queue"),
     ],
 )
 def test_warming_excuses_only_what_a_cold_model_causes(own, slow):

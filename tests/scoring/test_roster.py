@@ -81,6 +81,13 @@ def test_a_pod_with_unusual_work_searches_out_peers_like_itself():
     assert [pod.state for pod in long] == [PodState.SLOW] + [PodState.HEALTHY] * 3
 
 
+def test_a_slow_pod_that_is_starved_of_traffic_does_not_seek_out_the_other_slow_pods():
+    usual = {"config": config(2, "gpu0"), "contention": 0.4}
+    starved = [Pod(**usual, rate=8, slowdown=1.8 + index / 10) for index in range(14)]
+    Fleet([*starved, *(Pod(**usual, rate=24) for _ in range(40))]).run(DEFAULT.grace + 240)
+    assert {pod.state for pod in starved} == {PodState.SLOW}
+
+
 def test_a_thousand_models_are_judged_in_turns_and_the_busiest_are_published():
     chance = Fleet([]).chance
     pods = [Pod(key=ModelKey(f"m{i}", "1"), earlier_requests=10**6) for i in range(1000)]

@@ -80,7 +80,7 @@ class Assessor:
         elif len(scales) < min(2, len(references)):
             raise NoComparisonError("gets no inputs of this size")
 
-        scales = {index: scales[index] for index in _steadiest(references, scales, config)}
+        scales = {index: scales[index] for index in _steadiest(own, references, scales, config)}
         alike = [references[index] for index in scales]
         try:
             baseline = self._baseline_of(alike, list(scales.values()), config)
@@ -111,7 +111,7 @@ class Assessor:
 
 
 def _steadiest(
-    references: Sequence[Workload], indexes: Collection[int], config: ModelConfig
+    own: Workload, references: Sequence[Workload], indexes: Collection[int], config: ModelConfig
 ) -> Collection[int]:
     """Leaves out references in a burst or at their limit, unless most are.
 
@@ -122,7 +122,9 @@ def _steadiest(
         rest = [index for index in indexes if not flaw(references[index], config)]
         return rest if len(rest) >= max(len(indexes) / 2, 2) else []
 
-    indexes = without(capacity.uneven) or indexes
+    # Near the device's limit, only others that are there too run this pod's batch sizes.
+    misleading = capacity.in_burst if capacity.near_device_limit(own) else capacity.uneven
+    indexes = without(misleading) or indexes
     return without(capacity.always_busy) or without(capacity.saturated) or indexes
 
 

@@ -9,6 +9,7 @@ _SATURATED_SHARE = 0.9
 IDLE_BELOW_SHARE = 0.8
 _BACKLOG_TURNS = 1.5
 _UNEVEN = 1.25
+_NEAR_DEVICE_LIMIT = 3.0  # executions take 4x their solo time, at 3/4 of the most work possible
 
 
 def busy_share(workload: Workload, config: ModelConfig) -> float:
@@ -31,10 +32,23 @@ def overlap(workload: Workload, config: ModelConfig) -> float:
 
 
 def uneven(workload: Workload, config: ModelConfig) -> bool:
-    """Contention swung within the window, so its batch sizes did not meet it in equal measure."""
+    """Contention swung within the window, so its batch sizes did not meet it in equal measure.
+
+    Such a window looks faster than it was.
+    """
+    return in_burst(workload, config) or near_device_limit(workload)
+
+
+def in_burst(workload: Workload, config: ModelConfig) -> bool:
     contention = workload.contention or 0.0
     on_average = workload.busy_seconds / workload.seconds / workload.device_share
     return 1 + contention * overlap(workload, config) > _UNEVEN * (1 + contention * on_average)
+
+
+def near_device_limit(workload: Workload) -> bool:
+    """Here even steady traffic fills every instance at times, and only then are batches large."""
+    running = workload.busy_seconds / workload.seconds
+    return (workload.contention or 0.0) * running > _NEAR_DEVICE_LIMIT
 
 
 def has_idle_time(workload: Workload, config: ModelConfig) -> bool:

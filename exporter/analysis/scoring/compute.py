@@ -177,7 +177,7 @@ class ComputeBaseline:
         enough = max(min(_ENOUGH_KNOWN_EXECUTIONS, own.executions / 2), MIN_EXECUTIONS)
         if known.executions >= enough:
             fastest = price.at_most / own.busy_seconds
-            return point, point._replace(speed=min(1 / known.pace, fastest))
+            return point, self._point(own, min(1 / known.pace, fastest))
         if self._others_cope(own, config):
             return point, point
         return point, point.scaled(price.at_most / price.likely)

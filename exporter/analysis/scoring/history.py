@@ -12,6 +12,7 @@ MAX_WINDOWS = 8
 _COMPARED_WINDOWS = 4
 _RENEWAL_WINDOWS = 360  # six hours by default: a slow drift must not become the baseline
 _NEW_LOAD_RATIO = 1.2
+_AS_BUSY_RATIO = 1.1
 
 
 class History:
@@ -20,25 +21,28 @@ class History:
     def __init__(self, settings: ScoringSettings) -> None:
         self._window = settings.window
         self._windows: list[Workload] = []  # oldest first
+        self._uneven: list[Workload] = []  # they stand in while there are too few others
         self._added_at = self._renewed_at = 0.0
 
     def like(self, workload: Workload) -> list[Workload]:
         """The windows nearest in load. One from an overload would tilt the line for all others."""
-        if len(self._windows) < MIN_WINDOWS:
-            return []
         rate = row_rate(workload)
-        by_distance = sorted(self._windows, key=lambda each: abs(log(row_rate(each) / rate)))
+        # An uneven window looks faster than it was, so it may judge only one that is as busy.
+        windows = self._windows + [e for e in self._uneven if row_rate(e) <= _AS_BUSY_RATIO * rate]
+        if len(windows) < MIN_WINDOWS:
+            return []
+        by_distance = sorted(windows, key=lambda each: abs(log(row_rate(each) / rate)))
         return sorted(by_distance[:_COMPARED_WINDOWS], key=row_rate)
 
     def forget(self) -> None:
-        self._windows = []
+        self._windows, self._uneven = [], []
 
     def offer(self, workload: Workload, now: float, *, unlike: bool, uneven: bool = False) -> None:
-        """`unlike` says that the history could not be compared with this window.
-
-        An `uneven` one is hard to price, and is taken only to make a start.
-        """
-        if len(self._windows) >= MIN_WINDOWS and (uneven or now - self._added_at < self._window):
+        """`unlike` says that the history could not be compared with this window."""
+        if uneven:
+            self._offer_uneven(workload)
+            return
+        if len(self._windows) >= MIN_WINDOWS and now - self._added_at < self._window:
             return
         if len(self._windows) < MAX_WINDOWS:
             self._renewed_at = now
@@ -53,6 +57,13 @@ class History:
             return
         self._windows.append(workload)
         self._added_at = now
+        if len(self._windows) >= MIN_WINDOWS:
+            self._uneven = []
+
+    def _offer_uneven(self, workload: Workload) -> None:
+        """The quietest are kept, as they can judge the most."""
+        if len(self._windows) < MIN_WINDOWS:
+            self._uneven = sorted([*self._uneven, workload], key=row_rate)[:MIN_WINDOWS]
 
     def _is_new_load(self, workload: Workload) -> bool:
         """Loads count as seen once two windows have had them, as a comparison takes two."""

@@ -24,6 +24,8 @@ from exporter.readings.config import ModelConfig
 from exporter.readings.peers import PeerSummary, Workload
 from exporter.text import duration
 
+_STARVED_RATIO = 5  # how much busier a healthy peer may be behind a least-request balancer
+
 Peers = Sequence[tuple[PeerSummary, Workload]]
 
 
@@ -226,7 +228,10 @@ def _untimed(intervals: Sequence[ModelActivity]) -> bool:
 
 
 def _distance(own: Workload, other: Workload) -> float:
-    """A busier peer is worth more than a quieter one: it shows what this load costs at most."""
+    """A busier peer is worth more than a quieter one: it shows what this load costs at most.
+
+    It is as good as an equal one, or a slow pod that a balancer starves would seek out the others.
+    """
     load = capacity.row_rate(own) / capacity.row_rate(other)
     size = (own.rows / own.requests) / (other.rows / other.requests)
-    return max(load, load**-0.25) * max(size, 1 / size)
+    return max(load, 1, (_STARVED_RATIO * load) ** -0.25) * max(size, 1 / size)

@@ -2,7 +2,8 @@
 
 from exporter.analysis.findings import Finding, Severity
 from exporter.analysis.scoring import capacity
-from exporter.analysis.scoring.judge import BLIND_SLOW_RATIO, Judgement
+from exporter.analysis.scoring.baselines import BLIND_SLOW_RATIO
+from exporter.analysis.scoring.judge import Judgement
 from exporter.analysis.scoring.window import MIN_EXECUTIONS
 from exporter.analysis.verdict import PodState
 from exporter.readings.config import ModelConfig
