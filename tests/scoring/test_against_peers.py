@@ -220,6 +220,13 @@ def test_queue_time_is_judged_apart(own, slow):
         assert "suspect the host" in pod.verdict.causes[0].next_step
 
 
+@pytest.mark.parametrize(("peer_rate", "state"), [(60, PodState.SLOW), (45, PodState.HEALTHY)])
+def test_a_high_busy_share_explains_a_wait_only_where_peers_are_less_busy(peer_rate, state):
+    pod = Pod(rate=60, queue_seconds=0.028)
+    among(pod, rate=peer_rate, queue_seconds=0.004).run(500)
+    assert pod.state is state
+
+
 def test_a_tail_that_triples_is_flagged_while_the_mean_holds():
     pod = Pod(rate=40, tap=True, tail_seconds=0.063)
     among(pod, rate=40, tap=True).run(360)

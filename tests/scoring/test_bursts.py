@@ -141,6 +141,16 @@ def test_a_wait_just_under_the_bar_turns_the_clock_back_except_in_a_burst(rate, 
     assert pod.state is state
 
 
+@pytest.mark.parametrize(("decayed", "state"), [(1, PodState.SLOW), (6, PodState.SUSPECT)])
+def test_history_judges_the_queue_of_a_pod_far_busier_than_its_peers(decayed, state):
+    pod = Pod(rate=45)
+    fleet = among(pod, rate=15).run(400)
+    for each in fleet.pods[:decayed]:
+        each.queue_seconds = 0.08
+    fleet.run(240)
+    assert pod.state is state
+
+
 @pytest.mark.parametrize(("rate", "state"), [(20, PodState.SLOW), (45, PodState.SUSPECT)])
 def test_beside_unlike_peers_history_convicts_only_at_a_load_that_it_knows(rate, state):
     usual = {"config": config(35, "gpu0", variable_dims=True), "tap": True}

@@ -81,8 +81,10 @@ class Baselines:
         if not by_peers:  # being no slower than before does not clear a pod that was born slow
             return None if has_peers and by_history.score < CLEAR_SCORE else "history"
         # Peers too unlike or too spread out to convict it can still show that it slowed alone.
-        alone = self._fallen_behind(by_peers) >= self._slow_ratio
-        return "history" if alone and by_peers.score < 1 <= by_history.compute.score else "peers"
+        alone = self._fallen_behind(by_peers) >= self._slow_ratio and by_history.compute.score >= 1
+        # Peers that are too quiet to judge its queue do not clear it.
+        queues = by_history.score >= 1 and by_history.stage == "queue" and by_peers.masks("queue")
+        return "history" if by_peers.score < 1 and (alone or queues) else "peers"
 
     def _fallen_behind(self, by_peers: Assessment) -> float:
         return by_peers.compute.likely_ratio / self._usual_peer_ratio
@@ -110,7 +112,8 @@ class Baselines:
             return "one peer's word is not enough"
         if not by_peers and self._peers_slowed_too:
             return "its peers had slowed as much when it was last compared with them"
-        if not by_peers and sum([each.slowed for each in peers]) > _FLEET_WIDE_SHARE * len(peers):
+        unchecked = not by_peers or (deciding is by_history and deciding.stage == "queue")
+        if unchecked and sum([each.slowed for each in peers]) > _FLEET_WIDE_SHARE * len(peers):
             return "most of its peers have slowed too"
         return ""
 

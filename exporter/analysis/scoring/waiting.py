@@ -39,12 +39,25 @@ def compare_queue(
         return WaitComparison(own.queue_seconds, expected, masked=True)
     # A quiet pod sits out the whole queue delay, where a busy one fills its batch sooner.
     usual = max(expected, config.max_queue_delay_seconds)
-    explained = max(usual, capacity.natural_wait(own, config))
+    explained = usual + _wait_for_being_busier(own, references, config)
     bar = max(_bar(usual, waits), explained + capacity.execution_seconds(own))
     observed = min(own.queue_seconds, own.idle_queue_seconds)
     score = _score(observed, usual, bar)
     busier = capacity.row_rate(own) > _BUSIER * median_low(map(capacity.row_rate, references))
-    return WaitComparison(own.queue_seconds, expected, score, busier and score >= _NEAR_SCORE)
+    as_measured = faster_typical(
+        [e.queue_seconds for e in references if e.queue_seconds is not None]
+    )
+    could_be_slow = observed >= SLOW_WAIT_RATIO * as_measured + capacity.execution_seconds(own)
+    masked = busier and (score >= _NEAR_SCORE or could_be_slow)
+    return WaitComparison(own.queue_seconds, expected, score, masked)
+
+
+def _wait_for_being_busier(
+    own: Workload, references: Sequence[Workload], config: ModelConfig
+) -> float:
+    """By queueing theory. Batching shortens waits, so only the difference carries over."""
+    theirs = faster_typical([capacity.natural_wait(each, config) for each in references])
+    return max(capacity.natural_wait(own, config) - theirs, 0.0)
 
 
 def compare_tail(
