@@ -7,6 +7,7 @@ from statistics import median_low
 from typing import NamedTuple
 
 from exporter.analysis.verdict import Cause, Evidence, RankedCause, Slowdown
+from exporter.readings.gpu import HARDWARE_XIDS
 from exporter.readings.peers import Vitals
 from exporter.text import duration
 
@@ -260,12 +261,12 @@ _GPU_CHECKS = (_power_brake, _thermal, _clock_stuck, _memory_errors, _gpu_shared
 def shows_node_fault(symptom: Symptom) -> bool:
     """Only signs of trouble now, and that a cold model does not cause.
 
-    Compiling and tuning take CPU and GPU memory. An old error or an idle process may do no harm.
+    Compiling and tuning take CPU and GPU memory. A mended error or an idle process may do no harm.
     """
     facts = _Facts(symptom)
     checks = [check for check in _GPU_CHECKS if check is not _gpu_shared or _fuller(facts)]
     telling = any(check(facts).weight >= _TELLING for check in checks)
-    faulty_gpu = telling or facts.here("recent_xid") is not None
+    faulty_gpu = telling or facts.here("recent_xid") in HARDWARE_XIDS
     return (symptom.on_gpu and faulty_gpu) or _cpu_stolen(facts)
 
 

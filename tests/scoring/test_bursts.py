@@ -13,7 +13,7 @@ from exporter.analysis.scoring.warming import Warming
 from exporter.analysis.verdict import PodState
 from exporter.readings.distributions import BatchCost
 from exporter.readings.peers import SizeCost, Workload
-from tests.scoring.fleet import DEFAULT, Pod, among, config
+from tests.scoring.fleet import DEFAULT, Fleet, Pod, among, config
 
 CALM = {"rate": 20, "sizes": (1, 2, 4), "pending": 0}
 FULL = {"rate": 7.3, "sizes": (64,), "pending": 500}  # batches that no peer runs, back to back
@@ -151,6 +151,16 @@ def test_history_judges_the_queue_of_a_pod_far_busier_than_its_peers(decayed, st
     assert pod.state is state
 
 
+def test_a_queue_that_the_whole_fleet_has_does_not_convict_its_busiest_pod():
+    pod, newcomer = Pod(rate=45), Pod(rate=0)
+    fleet = Fleet([pod, newcomer, Pod(rate=15), Pod(rate=15)]).run(400)
+    newcomer.rate = 15  # with no history, it cannot report that it has slowed too
+    for each in fleet.pods:
+        each.queue_seconds = 0.08
+    fleet.run(480)
+    assert PodState.SLOW not in pod.states
+
+
 @pytest.mark.parametrize(("rate", "state"), [(20, PodState.SLOW), (45, PodState.SUSPECT)])
 def test_beside_unlike_peers_history_convicts_only_at_a_load_that_it_knows(rate, state):
     usual = {"config": config(35, "gpu0", variable_dims=True), "tap": True}
@@ -166,5 +176,5 @@ def test_an_early_burst_does_not_hide_that_a_pod_is_warming(crowded):
     warming = Warming(DEFAULT)
     for index, ratio in enumerate([1.33, 1.31, 1.3, 1.28, 1.31, 1.4, 1.38, 1.35, 1.32]):
         comparison = SimpleNamespace(contention=0.4, solo_ratio=lambda _, ratio=ratio: ratio)
-        warming.note(comparison, 15 * index, crowded=crowded and index < 5)
-    assert warming.speeding_up is crowded
+        falling = warming.speeding_up(comparison, 15 * index, crowded=crowded and index < 5)
+    assert falling is crowded

@@ -1,6 +1,7 @@
 """Grace, warming, sustain, history, stalls and the other things that take time."""
 
 from dataclasses import replace
+from math import exp
 
 import pytest
 
@@ -138,10 +139,16 @@ def test_speeding_up_too_slowly_to_get_there_is_no_excuse():
     assert pod.state is PodState.SLOW
 
 
-def test_a_pod_that_warms_towards_twice_its_peers_time_is_flagged_in_four_minutes():
+@pytest.mark.parametrize(
+    "still_cold", [lambda t: max(1 - t / 720, 0), lambda t: exp(-t / 480)], ids=["even", "fading"]
+)
+def test_a_warm_up_of_over_ten_minutes_is_never_slow(still_cold):
     pod = Pod()
-    cool(among(pod), pod, 3.1, 2.1, DEFAULT.grace + 240)
-    assert pod.state is PodState.SLOW
+    fleet = among(pod)
+    while fleet.now < 900:
+        pod.slowdown = 1 + still_cold(fleet.now)
+        fleet.run(DEFAULT.interval)
+    assert PodState.SLOW not in pod.states
 
 
 def test_a_pod_that_settles_at_a_slow_speed_is_flagged():
@@ -162,14 +169,14 @@ def test_a_pod_that_settles_at_a_slow_speed_is_flagged():
         ({"gpu": replace(L4, compute_processes=2)}, False),
         ({"gpu": replace(L4, compute_processes=2, memory_used_bytes=2**32)}, True),
         ({"gpu": replace(L4, remap_pending=True)}, False),
-        ({"gpu": replace(L4, xids=(XidRecord(63, 1, 0.0),))}, True),
-        ({"gpu": replace(L4, xids=(XidRecord(31, 1, 0.0),))}, False),
+        ({"gpu": replace(L4, xids=(XidRecord(119, 1, 0.0),))}, True),
+        ({"gpu": replace(L4, xids=(XidRecord(63, 1, 0.0),))}, False),
         ({"queue_seconds": 0.035}, False),
     ],
     ids=[
         *("a power brake", "a queue while idle", "the power cap", "tuning takes memory"),
         *("an idle process", "a second tenant", "an old memory error"),
-        *("a new XID", "an application's XID", "a cold model's queue"),
+        *("a hardware XID", "the XID of a repair", "a cold model's queue"),
     ],
 )
 def test_warming_excuses_only_what_a_cold_model_causes(own, slow):

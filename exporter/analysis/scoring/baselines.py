@@ -1,6 +1,6 @@
 """Holds a workload against its peers and its own past, and says whose word counts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from exporter.analysis.scoring.assessment import Assessment, Assessor
@@ -8,6 +8,7 @@ from exporter.analysis.scoring.compute import NoComparisonError
 from exporter.analysis.scoring.history import History
 from exporter.analysis.scoring.inputs import ScoringSettings
 from exporter.analysis.scoring.sustain import CLEAR_SCORE
+from exporter.analysis.scoring.waiting import waits_longer
 from exporter.readings.config import ModelConfig
 from exporter.readings.peers import Workload
 
@@ -48,7 +49,7 @@ class Comparison:
 
 
 class Baselines:
-    """Peers decide wherever they can. History decides for a pod that they say nothing about."""
+    """Peers decide wherever they can. History decides where they say too little or nothing."""
 
     def __init__(self, settings: ScoringSettings, history: History) -> None:
         self._slow_ratio = settings.slow_ratio
@@ -68,10 +69,8 @@ class Baselines:
         if by_peers and _unchanged(by_history):
             self._usual_peer_ratio = max(by_peers.compute.likely_ratio, 1.0)
         regression_score = self._regression_score(by_peers, by_history)
-        held_back = baseline and self._held_back(assessments[baseline], by_peers, by_history, peers)
-        return Comparison(
-            assessments, baseline, peer_gap, history_gap, held_back or "", regression_score
-        )
+        held_back = self._held_back(assessments, baseline, own, peers) if baseline else ""
+        return Comparison(assessments, baseline, peer_gap, history_gap, held_back, regression_score)
 
     def _baseline(
         self, by_peers: Assessment | None, by_history: Assessment | None, *, has_peers: bool
@@ -100,11 +99,13 @@ class Baselines:
 
     def _held_back(
         self,
-        deciding: Assessment,
-        by_peers: Assessment | None,
-        by_history: Assessment | None,
+        assessments: Mapping[str, Assessment],
+        baseline: str,
+        own: Workload,
         peers: Sequence[Workload],
     ) -> str:
+        deciding = assessments[baseline]
+        by_peers, by_history = assessments.get("peers"), assessments.get("history")
         blind = deciding.inputs_unknown and deciding.stage == "compute"
         if blind and (not by_peers or by_peers.compute.least_solo_ratio < BLIND_SLOW_RATIO):
             return "longer inputs could explain it"
@@ -112,7 +113,10 @@ class Baselines:
             return "one peer's word is not enough"
         if not by_peers and self._peers_slowed_too:
             return "its peers had slowed as much when it was last compared with them"
-        unchecked = not by_peers or (deciding is by_history and deciding.stage == "queue")
+        queue_by_history = baseline == "history" and deciding.stage == "queue"
+        if by_peers and queue_by_history and not waits_longer(own, peers):
+            return "its peers' requests wait about as long"
+        unchecked = not by_peers or queue_by_history
         if unchecked and sum([each.slowed for each in peers]) > _FLEET_WIDE_SHARE * len(peers):
             return "most of its peers have slowed too"
         return ""

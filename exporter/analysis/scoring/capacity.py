@@ -9,7 +9,7 @@ _SATURATED_SHARE = 0.9
 IDLE_BELOW_SHARE = 0.8
 _BACKLOG_TURNS = 1.5
 _UNEVEN = 1.25
-_NEAR_DEVICE_LIMIT = 3.0  # executions take 4x their solo time, at 3/4 of the most work possible
+_NEAR_DEVICE_LIMIT = 2.0  # executions take 3x their solo time, at 2/3 of the most work possible
 
 
 def busy_share(workload: Workload, config: ModelConfig) -> float:

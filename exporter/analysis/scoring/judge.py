@@ -76,11 +76,11 @@ class Judge:
     ) -> Judgement:
         seen = self._baselines.compare(own, peers, config)
         deciding, held_back = seen.deciding, context.excuse or seen.held_back
-        bursty = uneven(own, config)
-        speeding_up = self._speeding_up(seen, now, crowded=bursty or always_busy(own, config))
+        is_uneven = uneven(own, config)
+        speeding_up = self._speeding_up(seen, now, crowded=is_uneven or always_busy(own, config))
         self._regression.update(seen.regression_score, now)
         self._run_clocks(seen, context, now, speeding_up=speeding_up)
-        self._keep_history(own, seen, now, bursty=bursty)
+        self._keep_history(own, seen, now, is_uneven=is_uneven)
 
         state = self._state(deciding, speeding_up and not self._beyond_warm_up.rising)
         self._was_healthy |= bool(deciding and deciding.score < SAME_SCORE)
@@ -119,14 +119,16 @@ class Judge:
         low = deciding.score < (CLEAR_SCORE if self._slow.holds else 1)
         return low and self._slow.rising and deciding.masks(self._blamed_stage)
 
-    def _keep_history(self, own: Workload, seen: Comparison, now: float, *, bursty: bool) -> None:
+    def _keep_history(
+        self, own: Workload, seen: Comparison, now: float, *, is_uneven: bool
+    ) -> None:
         if self._slow.holds and seen.always_slow:
             self._history.forget()  # it was learnt before any peer could show it to be slow
             self._was_healthy = False
         if seen.deciding and (self._slow.rising or seen.deciding.score < CLEAR_SCORE):
             self._flagged = self._slow.rising
         if not self._flagged and all(e.score < CLEAR_SCORE for e in seen.assessments.values()):
-            self._history.offer(own, now, unlike=bool(seen.history_gap), uneven=bursty)
+            self._history.offer(own, now, unlike=bool(seen.history_gap), uneven=is_uneven)
 
     def _speeding_up(self, seen: Comparison, now: float, *, crowded: bool) -> bool:
         if seen.by_history and self._warming.young(now):
@@ -137,11 +139,12 @@ class Judge:
         gains_on_itself = (
             self._faster_at is not None and now - self._faster_at < self._settings.window
         )
-        if seen.by_peers:
-            self._warming.note(seen.by_peers.compute, now, crowded=crowded)
         if self._was_healthy and seen.deciding and seen.deciding.score < SAME_SCORE:
             return False  # it has arrived
-        return gains_on_itself or (bool(seen.by_peers) and self._warming.speeding_up)
+        gains_on_peers = seen.by_peers is not None and self._warming.speeding_up(
+            seen.by_peers.compute, now, crowded=crowded
+        )
+        return gains_on_itself or gains_on_peers
 
     def _state(self, deciding: Assessment | None, speeding_up: bool) -> PodState:
         if self._slow.holds:

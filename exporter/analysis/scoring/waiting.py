@@ -44,12 +44,17 @@ def compare_queue(
     observed = min(own.queue_seconds, own.idle_queue_seconds)
     score = _score(observed, usual, bar)
     busier = capacity.row_rate(own) > _BUSIER * median_low(map(capacity.row_rate, references))
-    as_measured = faster_typical(
-        [e.queue_seconds for e in references if e.queue_seconds is not None]
-    )
-    could_be_slow = observed >= SLOW_WAIT_RATIO * as_measured + capacity.execution_seconds(own)
-    masked = busier and (score >= _NEAR_SCORE or could_be_slow)
+    masked = busier and (score >= _NEAR_SCORE or waits_longer(own, references))
     return WaitComparison(own.queue_seconds, expected, score, masked)
+
+
+def waits_longer(own: Workload, references: Sequence[Workload]) -> bool:
+    """As measured, with no allowance for load."""
+    waits = [each.queue_seconds for each in references if each.queue_seconds is not None]
+    if not waits or own.queue_seconds is None or own.idle_queue_seconds is None:
+        return False
+    bar = SLOW_WAIT_RATIO * faster_typical(waits) + capacity.execution_seconds(own)
+    return min(own.queue_seconds, own.idle_queue_seconds) >= bar
 
 
 def _wait_for_being_busier(

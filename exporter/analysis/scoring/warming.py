@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from itertools import combinations
-from math import sqrt
+from math import inf
 from statistics import median
 from typing import NamedTuple
 
@@ -15,8 +15,7 @@ LIMIT_FACTOR = 10  # times the grace, or the window if that is longer
 _TREND_SLICES = 4 * SLICES_PER_WINDOW
 _LEAST_SLICES = 3
 _LEAST_FALL = 0.03  # of the slowdown, over the whole trend: any less is noise
-_SHARED_SLICES = SLICES_PER_WINDOW - 1  # windows overlap, so this many readings count as one
-_FIRST_HORIZON, _LAST_HORIZON = 0.5, 0.3  # of the limit: how soon the slowdown should be gone
+_TRUSTED_SLICES = 2.5  # a model may warm in steps, so one level moment is not the end
 
 
 class _Reading(NamedTuple):
@@ -31,6 +30,7 @@ class Warming:
         self._limit = LIMIT_FACTOR * max(settings.grace, settings.window)
         self._grace_ends_at: float | None = None
         self._trend: deque[_Reading] = deque(maxlen=_TREND_SLICES)
+        self._falling_at = -inf
 
     @property
     def has_served(self) -> bool:
@@ -50,19 +50,17 @@ class Warming:
     def young(self, now: float) -> bool:
         return self._grace_ends_at is None or now < self._grace_ends_at + self._limit
 
-    def note(self, latest: ComputeComparison, now: float, *, crowded: bool) -> None:
-        """Takes each new comparison with peers."""
-        if self.young(now):
-            self._trend.append(_Reading(now, latest, crowded))
-        else:
+    def speeding_up(self, latest: ComputeComparison, now: float, *, crowded: bool) -> bool:
+        """Takes each new comparison with peers: is the slowdown on course to go in good time?"""
+        if not self.young(now):
             self._trend.clear()
-
-    @property
-    def speeding_up(self) -> bool:
-        """Whether the slowdown could be on course to go in good time."""
+            return False
+        self._trend.append(_Reading(now, latest, crowded))
         # Crowded windows understate a slowdown, so an early burst can hide a fall.
         calm = [each for each in self._trend if not each.crowded]
-        return self._falls(self._trend) or (len(calm) < len(self._trend) and self._falls(calm))
+        if self._falls(self._trend) or (len(calm) < len(self._trend) and self._falls(calm)):
+            self._falling_at = now
+        return now - self._falling_at < _TRUSTED_SLICES * self._settings.slice_seconds
 
     def _falls(self, trend: Sequence[_Reading]) -> bool:
         if len(trend) < _LEAST_SLICES:
@@ -71,11 +69,8 @@ class Warming:
         # One figure for contention throughout, or its own drift would look like a trend.
         ratios = [each.comparison.solo_ratio(trend[-1].comparison.contention) for each in trend]
         fall, ratio = _fall_per_second(times, ratios), median(ratios[-_LEAST_SLICES:])
-        if fall * (times[-1] - times[0]) <= _LEAST_FALL * ratio:
-            return False
-        # A warm-up flattens out, so the longer the trend, the more it overstates the present fall.
-        horizon = _FIRST_HORIZON - (_FIRST_HORIZON - _LAST_HORIZON) * len(trend) / _TREND_SLICES
-        return (fall + _standard_error(fall, times, ratios)) * horizon * self._limit >= ratio - 1
+        beyond_noise = fall * (times[-1] - times[0]) > _LEAST_FALL * ratio
+        return beyond_noise and fall * self._limit / 2 >= ratio - 1
 
 
 def _fall_per_second(times: Sequence[float], ratios: Sequence[float]) -> float:
@@ -83,14 +78,3 @@ def _fall_per_second(times: Sequence[float], ratios: Sequence[float]) -> float:
     pairs = combinations(zip(times, ratios, strict=True), 2)
     falls = [(was - now) / (end - start) for (start, was), (end, now) in pairs if end > start]
     return median(falls) if falls else 0.0
-
-
-def _standard_error(fall: float, times: Sequence[float], ratios: Sequence[float]) -> float:
-    """A short, noisy or stepped trend may fall faster than it seems to."""
-    levelled = [ratio + fall * (at - times[0]) for at, ratio in zip(times, ratios, strict=True)]
-    return _spread(levelled) / _spread(times) / sqrt(len(times) / _SHARED_SLICES)
-
-
-def _spread(values: Sequence[float]) -> float:
-    mean = sum(values) / len(values)
-    return sqrt(sum([(value - mean) ** 2 for value in values]) / len(values))
