@@ -1,11 +1,13 @@
 """A burst fills a pod's instances. It must neither hide a slow pod nor condemn a healthy one."""
 
+from random import Random
 from types import SimpleNamespace
 
 import pytest
 
 from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.assessment import Assessor
+from exporter.analysis.scoring.compute import NoComparisonError
 from exporter.analysis.scoring.contention import ContentionMeter
 from exporter.analysis.scoring.history import MIN_WINDOWS, History
 from exporter.analysis.scoring.judge import Context, Judge
@@ -83,6 +85,33 @@ def test_contention_is_measured_only_while_instances_are_left():
         costs = {0: BatchCost(executions, executions, seconds, 0)}
         meter.add(costs, 5, meter.prices.of(costs) / 5)
     assert meter.contention == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("quiet_load", [0.02, 0.12])
+def test_a_quiet_night_does_not_unlearn_contention(quiet_load):
+    meter, chance = ContentionMeter(instances=8), Random(0)
+
+    def serve(usual_load, intervals, jitter):
+        for _ in range(intervals):
+            executions = round(usual_load * 1000 * chance.uniform(0.85, 1.15))
+            load = executions * 0.005 / 5
+            seconds = 5 * load / (1 - 0.9 * load) * chance.gauss(1, jitter)
+            costs = {0: BatchCost(executions, executions, seconds, 0)}
+            meter.add(costs, 5, meter.prices.of(costs) / 5)
+            yield meter.contention
+
+    *_, by_day = serve(0.4, 120, 0.01)
+    assert by_day == pytest.approx(0.9, abs=0.1)
+    assert all(each == pytest.approx(0.9, abs=0.25) for each in serve(quiet_load, 240, 0.06))
+
+
+def test_one_lucky_execution_does_not_price_an_overloaded_pods_batches():
+    """The costs are those of a healthy H200, at a third of its capacity and beyond all of it."""
+    sizes = [(0, 334, 334, 1.68), (1, 314, 628, 2.57), (3, 7, 28, 0.099), (5, 1, 6, 0.014)]
+    peer = Workload(9, 700, 78, tuple(SizeCost(*each) for each in sizes), contention=0.9)
+    own = Workload(9, 2140, 250, (SizeCost(7, 403, 3224, 72.0),), contention=0.9)
+    with pytest.raises(NoComparisonError):
+        Assessor(1.2).assess(own, [peer] * 5, config(8, "gpu0"))
 
 
 def steady(arrival_rate=100):

@@ -12,7 +12,7 @@ from exporter.analysis.verdict import Cause, Evidence, PodState, Slowdown
 from exporter.readings.gpu import ClockReason, Gpu, GpuReading, XidRecord
 from exporter.readings.host import HostReading
 from exporter.readings.triton import TritonGpu
-from tests.scoring.fleet import DEFAULT, Pod, among, config
+from tests.scoring.fleet import DEFAULT, Fleet, Pod, among, config
 
 GIB = 2**30
 L4 = Gpu(
@@ -138,6 +138,16 @@ def test_queueing_has_two_next_steps(mid_life, step):
     first = causes(vitals(pcie_width=2), "queue", mid_life=mid_life)[0]
     assert first.cause is Cause.QUEUEING
     assert step in first.next_step
+
+
+def test_a_neighbour_that_loads_before_it_computes_is_not_taken_for_normal():
+    pod = Pod(config=config(device="gpu0"), gpu=replace(L4, compute_processes=1))
+    fleet = Fleet([pod]).run(600)
+    pod.gpu = replace(L4, compute_processes=2)
+    fleet.run(60)
+    pod.slowdown = 2
+    fleet.run(240)
+    assert pod.verdict.causes[0].cause is Cause.GPU_SHARED
 
 
 def test_a_lone_pod_is_held_against_its_own_earlier_readings():

@@ -116,7 +116,7 @@ class ComputeBaseline:
         cautious = at_best.scaled(self._input_doubt * self._idle_doubt(point, config))
         size_doubt = at_best.solo(self._contention) / point.solo(self._contention)
         doubt = cautious.solo(self._contention) / point.solo(self._contention)
-        cautious_solo = self._solo - self._load_doubt(point.load, own, config)
+        cautious_solo = self._solo - self._load_doubt(at_best.load, own, config)
 
         # A window with fewer executions than the references' is noisier than theirs.
         scarcity = sqrt(max(self._usual_executions / own.executions, 1.0))

@@ -13,6 +13,7 @@ from exporter.readings.distributions import CostTable
 _MEMORY_STEPS = 120
 _MIN_STEPS = 6
 _REPRICE_INTERVALS = 12
+_MIN_LOAD = 0.1  # with less, executions hardly overlap, and the slope would be that of noise
 _MAX_STEP_RATIO = 2.0  # a larger step may end in saturation, where the line no longer holds
 # The line ends where instances run out. Among many, short bursts reach that long before the mean.
 _MAX_BUSY_SHARE, _MAX_OVERLAP = 0.9, 10
@@ -44,10 +45,12 @@ class ContentionMeter:
     def add(self, costs: CostTable, interval_seconds: float, device_load: float) -> None:
         """`device_load` is the priced work a second of every model that shares the device."""
         seconds = sum([cost.seconds for cost in costs.values()])
-        if device_load <= 0 or not 0 < seconds <= self._most_busy * interval_seconds:
+        if not 0 < seconds <= self._most_busy * interval_seconds:
             self._last = None
             return
-        if self.prices:
+        if device_load < _MIN_LOAD:
+            self._last = None
+        elif self.prices:
             self._step_to(_Point(device_load, self.prices.of(costs) / seconds))
         self._recent.append(costs)
         if len(self._recent) >= (_REPRICE_INTERVALS if self.prices else 2):
@@ -58,8 +61,8 @@ class ContentionMeter:
     def _step_to(self, point: _Point) -> None:
         last, self._last = self._last, point
         if last and 1 / _MAX_STEP_RATIO < point.load / last.load < _MAX_STEP_RATIO:
-            # Relative steps, so that one spell of overload does not outweigh all the rest.
-            scale = point.load + last.load
+            # Neither a spell of overload nor the noise of a quiet one may outweigh all the rest.
+            scale = max(point.load + last.load, 1.0)
             busier, slower = (point.load - last.load) / scale, (last.speed - point.speed) / scale
             kept = 1 - 1 / _MEMORY_STEPS
             self._products = kept * self._products + busier * slower

@@ -11,6 +11,8 @@ from exporter.readings.peers import SizeCost, Workload
 _NEAR = 1.12  # batches this close to a known size are priced by it
 # NVIDIA's tables have ResNet-50 costing up to this much more per row in a larger batch.
 _SUPERLINEAR = 1.35
+# The few executions of a rare size may all have had the GPU to themselves, so they set no price.
+_ENOUGH_EXECUTIONS, _ENOUGH_SHARE = 5, 0.02
 
 
 class Price(NamedTuple):
@@ -38,8 +40,9 @@ class CostCurve:
         times: dict[int, list[float]] = {}
         for workload, pace in zip(references, paces, strict=True):
             previous = -1
+            enough = min(_ENOUGH_EXECUTIONS, _ENOUGH_SHARE * workload.executions)
             for bucket, executions, rows, seconds in workload.costs:
-                if bucket > previous:  # one vote a peer
+                if bucket > previous and executions >= enough:  # one vote a peer
                     previous = bucket
                     sizes.setdefault(bucket, []).append(rows / executions)
                     times.setdefault(bucket, []).append(seconds / executions / pace)

@@ -1,5 +1,6 @@
 """Scores a pod: its models, its peers, and the verdict on the whole."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -7,7 +8,7 @@ from statistics import median
 
 from exporter.analysis.activity import ModelActivity, TritonState
 from exporter.analysis.causes import Symptom, rank_causes, shows_node_fault
-from exporter.analysis.scoring.inputs import Observation, ScoringSettings
+from exporter.analysis.scoring.inputs import SLICES_PER_WINDOW, Observation, ScoringSettings
 from exporter.analysis.scoring.judge import Context
 from exporter.analysis.scoring.model import ModelScorer
 from exporter.analysis.scoring.roster import Roster
@@ -36,6 +37,7 @@ _NOT_UP = {
     TritonState.DOWN: Verdict(PodState.DOWN, "Triton does not answer."),
 }
 _MAX_UNSEEN_WINDOWS = 5
+_HEALTHY_VITALS_SLICES = 3 * SLICES_PER_WINDOW
 
 
 class PodScorer:
@@ -43,7 +45,8 @@ class PodScorer:
         self._settings = settings
         self._roster = Roster(settings)
         self._vitals = VitalsWindow(settings)
-        self._healthy_vitals: Vitals | None = None
+        # A fault shows in the readings a window before it shows in the times, so look further back.
+        self._healthy_vitals: deque[Vitals] = deque(maxlen=_HEALTHY_VITALS_SLICES)
         self._causes: tuple[RankedCause, ...] = ()
         self._models: dict[ModelKey, ModelScorer] = {}
         self._up_at = 0.0
@@ -184,7 +187,7 @@ class PodScorer:
         )
         scores = [each.score for each in verdicts.values() if each.score is not None]
         if worst.state is PodState.HEALTHY and max(scores) < 0.25:
-            self._healthy_vitals = self._summary.vitals
+            self._note_healthy(self._summary.vitals)
         # While the score falls or is unknown, the evidence from when it was high still stands.
         if worst.state is PodState.SLOW and (model in judged or not self._causes):
             self._causes = self._rank_causes(model) or self._causes
@@ -196,6 +199,10 @@ class PodScorer:
             causes=self._causes if worst.state is PodState.SLOW else (),
             findings=tuple([finding for each in verdicts for finding in each.findings]),
         )
+
+    def _note_healthy(self, vitals: Vitals) -> None:
+        if not self._healthy_vitals or self._healthy_vitals[-1] is not vitals:  # new each slice
+            self._healthy_vitals.append(vitals)
 
     def _rank_causes(self, model: ModelScorer) -> tuple[RankedCause, ...]:
         baseline, deciding = model.judgement.baseline, model.judgement.deciding
@@ -217,7 +224,7 @@ class PodScorer:
             peer_copy_seconds=median(copies) if copies else None,
             vitals=self._summary.vitals,
             peer_vitals=[peer.vitals for peer, _ in model.peers],
-            earlier_vitals=self._healthy_vitals,
+            earlier_vitals=self._healthy_vitals[0] if self._healthy_vitals else None,
         )
 
 
