@@ -38,8 +38,8 @@ settings: {}
 # Further mounts of the pod's volumes, always read-only, such as the one that holds `log-file`.
 volumeMounts: []
 
-# The tap gives exact batch sizes for each instance. It runs inside Triton's process, and has not
-# been run with a GPU backend: try it on a canary first.
+# The tap gives exact batch sizes for each instance. It runs inside Triton's process, and has been
+# run with no backend but Python: try it on a canary first.
 tap:
   enabled: false
   # An LD_PRELOAD in the container's `env` is kept. One set by the image cannot be seen from here:
