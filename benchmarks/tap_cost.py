@@ -14,6 +14,7 @@ import tracemalloc
 from dataclasses import replace
 from pathlib import Path
 
+from benchmarks.memory import resident_mib
 from exporter.sources.tap import TapSource
 from tests.tap.driver import Driver, Programs, compile_programs
 
@@ -34,8 +35,7 @@ def in_memory() -> tempfile.TemporaryDirectory[str]:
 
 
 def resident_kib(driver: Driver) -> int:
-    pages = int(Path(f"/proc/{driver.child.pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGESIZE") // 1024
+    return round(resident_mib(driver.child.pid) * 1024)
 
 
 def stored_bytes(folder: Path) -> int:

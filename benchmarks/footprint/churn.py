@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.footprint import rig
+from benchmarks.memory import resident_mib
 from exporter.demo.process import fetch
 from exporter.demo.traffic import Traffic, poisson
 
@@ -46,8 +47,8 @@ def measure(hours: int) -> str:
             for _ in range(SCRAPES_PER_STEP):
                 fetch(f"{sidecar.url}/metrics")
                 time.sleep(15 / SPEED)
-            resident.append(rig.resident_mib(sidecar))
-            private.append(rig.resident_mib(sidecar, "RssAnon"))
+            resident.append(resident_mib(sidecar.child.pid))
+            private.append(resident_mib(sidecar.child.pid, "RssAnon"))
     # The kernel may drop libraries' pages at any time, which would hide growth in the total.
     before = _in_hour(resident, BASELINE_HOUR)
     growth = _in_hour(private, hours) - _in_hour(private, BASELINE_HOUR)

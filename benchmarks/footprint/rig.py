@@ -100,11 +100,6 @@ def sidecar_with_peers(
             yield sidecar, peers, time.monotonic() - launched
 
 
-def resident_mib(process: Process, field: str = "VmRSS") -> float:
-    lines = Path(f"/proc/{process.child.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
-
-
 def cpu_seconds(process: Process) -> float:
     fields = Path(f"/proc/{process.child.pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.footprint import load, rig
+from benchmarks.memory import resident_mib
 from exporter.demo.process import LOOPBACK, Process, fetch
 from exporter.demo.sidecar import Sidecar
 from exporter.demo.triton import Triton
@@ -106,7 +107,7 @@ def measure(case: Case, seconds: float, settle: float) -> str:
         elapsed = time.monotonic() - began
         shares = [(rig.cpu_seconds(p) - was) / elapsed for p, was in zip(both, cpu, strict=True)]
         rate = (_served(triton) - served) / elapsed
-        peaks = [rig.resident_mib(process, "VmHWM") for process in both]
+        peaks = [resident_mib(process.child.pid, "VmHWM") for process in both]
         sampled = _sample_scrapes(sidecar)
         p99 = statistics.quantiles(sampled, n=100)[98]
         lines = fetch(f"{sidecar.url}/metrics").splitlines()

@@ -5,12 +5,12 @@ import os
 import subprocess
 import time
 from contextlib import ExitStack
-from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 from benchmarks.fleet.report import table
 from benchmarks.gpu.neighbour import busy_neighbour
+from benchmarks.memory import resident_mib
 from exporter.readings.gpu import ClockReason, Gpu
 from exporter.sources.nvml import NvmlSource
 
@@ -119,11 +119,6 @@ async def _compare(source: NvmlSource) -> dict[str, tuple[bool, str]]:
     return cells
 
 
-def _resident_mib() -> float:
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGESIZE") / _MIB
-
-
 async def _cost(source: NvmlSource) -> str:
     walls, cpus = [], []
     for _ in range(_SAMPLES):
@@ -139,9 +134,9 @@ async def _cost(source: NvmlSource) -> str:
 
 
 async def check() -> bool:
-    source, before, began = NvmlSource(None), _resident_mib(), time.monotonic()
+    source, before, began = NvmlSource(None), resident_mib(os.getpid()), time.monotonic()
     gpu = (await source.read()).gpus[0]
-    seconds, mebibytes = time.monotonic() - began, _resident_mib() - before
+    seconds, mebibytes = time.monotonic() - began, resident_mib(os.getpid()) - before
     print(
         f"{gpu.name}, driver {gpu.driver_version}, XIDs watched: {gpu.xids_watched}. "
         f"Opening NVML took {seconds:.2f} s and {mebibytes:.0f} MiB."

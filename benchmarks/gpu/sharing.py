@@ -3,12 +3,12 @@
 import time
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.fleet.report import table
 from benchmarks.gpu.neighbour import busy_neighbour
 from benchmarks.gpu.pod import gpu_pod
+from benchmarks.memory import resident_mib
 from exporter.demo.repository import Model
 from exporter.demo.sidecar import Sidecar
 from exporter.demo.traffic import Traffic, poisson
@@ -73,8 +73,8 @@ def check() -> bool:
         rows_agree, status = _rows_agree(triton, sidecar), sidecar.status()
         print("Sources:", ", ".join(f"{s['name']} {s['state']}" for s in status["sources"]))
         print("Findings:", ", ".join(each["code"] for each in status["findings"]))
-        memory = Path(f"/proc/{sidecar.child.pid}/status").read_text().splitlines()
-        print(*(" ".join(line.split()) for line in memory if line.startswith(("VmRSS", "RssAnon"))))
+        resident, private = (resident_mib(sidecar.child.pid, each) for each in ("VmRSS", "RssAnon"))
+        print(f"The sidecar holds {resident:.0f} MiB, of which {private:.0f} are private.")
 
     causes = next(verdicts[-1]["causes"] for phase, verdicts in seen.items() if phase.shared)
     print("Causes:", causes)
