@@ -43,6 +43,10 @@ class Comparison:
         return self.assessments[self.baseline] if self.baseline else None
 
     @property
+    def slowed(self) -> bool:
+        return bool(self.by_history and self.by_history.score >= CLEAR_SCORE)
+
+    @property
     def always_slow(self) -> bool:
         """Slow beside its peers, and no slower than it ever was."""
         return bool(self.by_peers and self.by_peers.score >= 1 and _unchanged(self.by_history))

@@ -28,21 +28,10 @@ class Context(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Judgement:
     state: PodState
-    baseline: str | None = None  # the one that decided
-    assessments: dict[str, Assessment] = field(default_factory=dict)  # by baseline
-    peer_gap: str = ""
-    history_gap: str = ""
+    comparison: Comparison = field(default_factory=Comparison)
     held_back: str = ""  # why this is not allowed to become `slow`
     regressed: bool = False  # slower than its own past, though not than its peers
     mid_life: bool = False  # it has been seen running at the proper speed
-
-    @property
-    def deciding(self) -> Assessment | None:
-        return self.assessments[self.baseline] if self.baseline else None
-
-    @property
-    def slowed(self) -> bool:
-        return "history" in self.assessments and self.assessments["history"].score >= CLEAR_SCORE
 
 
 class Judge:
@@ -86,10 +75,7 @@ class Judge:
         self._was_healthy |= bool(deciding and deciding.score < SAME_SCORE)
         return Judgement(
             state,
-            seen.baseline,
-            seen.assessments,
-            seen.peer_gap,
-            seen.history_gap,
+            seen,
             held_back if state is PodState.SUSPECT else "",
             self._regression.holds and state is not PodState.SLOW,
             self._was_healthy,

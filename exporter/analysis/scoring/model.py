@@ -114,7 +114,7 @@ class ModelScorer:
         if own:
             references = [workload for _, workload in self.peers]
             self.judgement = self._judge.judge(own, references, self.config, now, context)
-            if self.judgement.slowed:
+            if self.judgement.comparison.slowed:
                 self.workload = replace(own, slowed=True)
         else:
             self.judgement = self._judge.no_traffic(now)
@@ -129,7 +129,7 @@ class ModelScorer:
         blameless = judgement.state not in (PodState.SLOW, PodState.SUSPECT)
         full = own is not None and (
             capacity.saturated(own, self.config)
-            or (bool(judgement.peer_gap) and capacity.always_busy(own, self.config))
+            or (bool(judgement.comparison.peer_gap) and capacity.always_busy(own, self.config))
         )
         self._overload.update(float(full and blameless), now)
         if own and blameless and self._overload.holds:
@@ -165,7 +165,7 @@ class ModelScorer:
         """The ids of the peers most like this pod, or None where no better ones are wanted."""
         if not self._traffic:
             return None
-        by_peers = self.judgement.assessments.get("peers")
+        by_peers = self.judgement.comparison.by_peers
         if by_peers and not by_peers.compute.doubtful and len(by_peers.references) >= MAX_PEERS / 2:
             return None
         own, workloads = self._traffic, [workload for _, workload in self.peers]
@@ -184,21 +184,21 @@ class ModelScorer:
         return ModelVerdict(self._key, state, "Its first window is still filling.")
 
     def _judged_verdict(self, *, untimed: bool) -> ModelVerdict:
-        judgement = self.judgement
+        judgement, seen = self.judgement, self.judgement.comparison
         reason = wording.reason(judgement)
         if not self.workload and judgement.state is PodState.UNSCORED:
             reason = wording.UNTIMED if untimed else wording.TOO_FEW
         ratios: Mapping[int, float | None] = {}
-        if by_peers := judgement.assessments.get("peers"):
+        if by_peers := seen.by_peers:
             ratios = dict(zip(by_peers.references, by_peers.compute.reference_ratios, strict=True))
         return ModelVerdict(
             key=self._key,
             state=judgement.state,
             reason=reason,
-            score=judgement.deciding.score if judgement.deciding else None,
+            score=seen.deciding.score if seen.deciding else None,
             slowdowns=tuple(
                 assessment.slowdown(stage, baseline)
-                for baseline, assessment in judgement.assessments.items()
+                for baseline, assessment in seen.assessments.items()
                 for stage in assessment.stages
             ),
             peers=tuple(

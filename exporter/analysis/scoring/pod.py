@@ -205,7 +205,8 @@ class PodScorer:
             self._healthy_vitals.append(vitals)
 
     def _rank_causes(self, model: ModelScorer) -> tuple[RankedCause, ...]:
-        baseline, deciding = model.judgement.baseline, model.judgement.deciding
+        seen = model.judgement.comparison
+        baseline, deciding = seen.baseline, seen.deciding
         if not (baseline and deciding and deciding.score >= 1):
             return ()
         symptom = self._symptom(model, deciding.slowdown(deciding.stage, baseline))
@@ -213,13 +214,13 @@ class PodScorer:
         return rank_causes(symptom, here.pod, here.node, here.namespace)
 
     def _symptom(self, model: ModelScorer, slowdown: Slowdown) -> Symptom:
-        judgement = model.judgement
+        judgement, seen = model.judgement, model.judgement.comparison
         copies = [each.copy_seconds for _, each in model.peers if each.copy_seconds]
         return Symptom(
             slowdown=slowdown,
             mid_life=judgement.mid_life,
             on_gpu=model.on_gpu,
-            inputs_unknown=bool(judgement.deciding and judgement.deciding.inputs_unknown),
+            inputs_unknown=bool(seen.deciding and seen.deciding.inputs_unknown),
             copy_seconds=model.workload.copy_seconds if model.workload else None,
             peer_copy_seconds=median(copies) if copies else None,
             vitals=self._summary.vitals,

@@ -31,24 +31,25 @@ def why_never_scored(config: ModelConfig | None) -> str:
 
 
 def reason(judgement: Judgement) -> str:
+    seen = judgement.comparison
     if judgement.state is PodState.WARMING:
         return "Past its grace, but still speeding up."
-    if judgement.baseline:
-        sentence = _comparison(judgement, judgement.baseline)
+    if seen.baseline:
+        sentence = _comparison(judgement, seen.baseline)
         if judgement.held_back:
             return f"{sentence} Only suspect: {judgement.held_back}."
         return sentence
     if judgement.state is PodState.SLOW:
         return "It was slow when last measured, and cannot be measured now."
-    if judgement.peer_gap:
-        return f"No comparable work among its peers: their baseline {judgement.peer_gap}."
-    if judgement.history_gap:
-        return f"No comparable peers, and its own history {judgement.history_gap}."
+    if seen.peer_gap:
+        return f"No comparable work among its peers: their baseline {seen.peer_gap}."
+    if seen.history_gap:
+        return f"No comparable peers, and its own history {seen.history_gap}."
     return "No baseline yet: no comparable peers, and too little history of its own."
 
 
 def _comparison(judgement: Judgement, baseline: str) -> str:
-    assessment = judgement.assessments[baseline]
+    assessment = judgement.comparison.assessments[baseline]
     stage = assessment.stage if assessment.score >= 0.5 else "compute"
     slowdown = assessment.slowdown(stage, baseline)
     peers = len(assessment.references)
@@ -63,14 +64,14 @@ def _comparison(judgement: Judgement, baseline: str) -> str:
 
 def notes(judgement: Judgement, peers: int) -> list[str]:
     """What limits this verdict."""
-    found = []
+    seen, found = judgement.comparison, []
     if not peers:
         found.append("With no comparable peers, a pod that is slow from birth cannot be seen.")
     elif peers == 1:
         found.append("With one comparable peer, a pod that is slow from birth is only suspect.")
-    if judgement.peer_gap and judgement.baseline:
-        found.append(f"Judged on history alone: the peers' baseline {judgement.peer_gap}.")
-    if deciding := judgement.deciding:
+    if seen.peer_gap and seen.baseline:
+        found.append(f"Judged on history alone: the peers' baseline {seen.peer_gap}.")
+    if deciding := seen.deciding:
         if deciding.inputs_unknown:
             found.append(
                 "Inputs vary in size, which only the tap sees: without it here and on the peers, "
@@ -82,7 +83,7 @@ def notes(judgement: Judgement, peers: int) -> list[str]:
 
 
 def regression(model: str, judgement: Judgement) -> Finding:
-    seen = _comparison(judgement, "history") if "history" in judgement.assessments else ""
+    seen = _comparison(judgement, "history") if judgement.comparison.by_history else ""
     return Finding(
         "regression",
         Severity.WARNING,
