@@ -106,7 +106,7 @@ def test_a_quiet_night_does_not_unlearn_contention(quiet_load):
 
 
 def test_one_lucky_execution_does_not_price_an_overloaded_pods_batches():
-    """The costs are those of a healthy H200, at a third of its capacity and beyond all of it."""
+    """Modelled on a healthy H200, at a third of its capacity and beyond all of it."""
     sizes = [(0, 334, 334, 1.68), (1, 314, 628, 2.57), (3, 7, 28, 0.099), (5, 1, 6, 0.014)]
     peer = Workload(9, 700, 78, tuple(SizeCost(*each) for each in sizes), contention=0.9)
     own = Workload(9, 2140, 250, (SizeCost(7, 403, 3224, 72.0),), contention=0.9)
