@@ -51,6 +51,7 @@ class Workload:
     p99_seconds: Positive | None = None
     best_row_rate: Amount = 0.0  # the most rows a second that it has lately run with time to spare
     slowed: bool = False  # against its own history
+    grace_sufficed: bool | None = None  # for its own warm-up; unknown unless that was watched
 
     @cached_property
     def executions(self) -> int:

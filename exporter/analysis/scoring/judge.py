@@ -32,6 +32,7 @@ class Judgement:
     held_back: str = ""  # why this is not allowed to become `slow`
     regressed: bool = False  # slower than its own past, though not than its peers
     mid_life: bool = False  # it has been seen running at the proper speed
+    overdue: bool = False  # still speeding up, but too far behind for that to excuse it
 
 
 class Judge:
@@ -67,11 +68,13 @@ class Judge:
         deciding, held_back = seen.deciding, context.excuse or seen.held_back
         is_uneven = uneven(own, config)
         speeding_up = self._speeding_up(seen, now, crowded=is_uneven or always_busy(own, config))
+        overdue = speeding_up and self._warming.overdue(peers, now)
+        warming = speeding_up and not overdue
         self._regression.update(seen.regression_score, now)
-        self._run_clocks(seen, context, now, speeding_up=speeding_up)
+        self._run_clocks(seen, context, now, speeding_up=warming)
         self._keep_history(own, seen, now, is_uneven=is_uneven)
 
-        state = self._state(deciding, speeding_up and not self._beyond_warm_up.rising)
+        state = self._state(deciding, warming and not self._beyond_warm_up.rising)
         self._was_healthy |= bool(deciding and deciding.score < SAME_SCORE)
         return Judgement(
             state,
@@ -79,6 +82,7 @@ class Judge:
             held_back if state is PodState.SUSPECT else "",
             self._regression.holds and state is not PodState.SLOW,
             self._was_healthy,
+            overdue,
         )
 
     def _run_clocks(
@@ -125,12 +129,16 @@ class Judge:
         gains_on_itself = (
             self._faster_at is not None and now - self._faster_at < self._settings.window
         )
-        if self._was_healthy and seen.deciding and seen.deciding.score < SAME_SCORE:
-            return False  # it has arrived
-        gains_on_peers = seen.by_peers is not None and self._warming.speeding_up(
-            seen.by_peers.compute, now, crowded=crowded
+        arrived = self._was_healthy and seen.deciding and seen.deciding.score < SAME_SCORE
+        gains_on_peers = (
+            not arrived
+            and seen.by_peers is not None
+            and self._warming.speeding_up(seen.by_peers.compute, now, crowded=crowded)
         )
-        return gains_on_itself or gains_on_peers
+        gaining = gains_on_itself or gains_on_peers
+        if seen.assessments:  # pods that start together agree with each other while all are cold
+            self._warming.witness(now, gaining=gaining)
+        return gaining and not arrived
 
     def _state(self, deciding: Assessment | None, speeding_up: bool) -> PodState:
         if self._slow.holds:

@@ -114,8 +114,11 @@ class ModelScorer:
         if own:
             references = [workload for _, workload in self.peers]
             self.judgement = self._judge.judge(own, references, self.config, now, context)
-            if self.judgement.comparison.slowed:
-                self.workload = replace(own, slowed=True)
+            self.workload = replace(
+                own,
+                slowed=self.judgement.comparison.slowed,
+                grace_sufficed=self._warming.grace_sufficed,
+            )
         else:
             self.judgement = self._judge.no_traffic(now)
         self._verdict = self._judged_verdict(untimed=_untimed(intervals))

@@ -16,6 +16,10 @@ _SUBJECTS = {
     "queue": "A request waits in the queue for",
     "tail": "The slowest 1% of requests take over",
 }
+_OVERDUE = (
+    "It is still speeding up, but its peers were warm by the end of their grace. "
+    "If it clears by itself, raise --grace."
+)
 TOO_FEW = f"Too few requests: a window needs {MIN_EXECUTIONS} executions."
 UNTIMED = "Time per execution is unknown: it takes Triton's statistics API or the tap."
 
@@ -38,7 +42,7 @@ def reason(judgement: Judgement) -> str:
         sentence = _comparison(judgement, seen.baseline)
         if judgement.held_back:
             return f"{sentence} Only suspect: {judgement.held_back}."
-        return sentence
+        return f"{sentence} {_OVERDUE}" if judgement.overdue else sentence
     if judgement.state is PodState.SLOW:
         return "It was slow when last measured, and cannot be measured now."
     if seen.peer_gap:
