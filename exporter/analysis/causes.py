@@ -128,26 +128,30 @@ def _thermal(facts: _Facts) -> _Suspect:
     # A hot card leaks more, and may show only the power cap's bit.
     hot = facts.above("temperature_celsius", 12) and facts.high("temperature_celsius", 78, times=1)
     leaking = hot and facts.below("sm_clock_hertz", 0.9)
+    leak_weight = 0.72 if _capped_by_design(facts) else 0.78
     return _Suspect(
         Cause.THERMAL,
-        max(0.95 * facts.high("thermal_share", _SUSTAINED), 0.78 * leaking),
+        max(0.95 * facts.high("thermal_share", _SUSTAINED), leak_weight * leaking),
         "The GPU is too hot, and has lowered its clocks.",
         ("thermal_share", "temperature_celsius", "sm_clock_hertz"),
         "{cordon}, and report its cooling to the provider.",
     )
 
 
-def _clock_stuck(facts: _Facts) -> _Suspect:
-    low = facts.below("sm_clock_hertz", 0.87) or facts.below("memory_clock_hertz", 0.87)
-    # A GPU that draws all that its peers may is capped by design, however low its clock.
+def _capped_by_design(facts: _Facts) -> bool:
+    """A GPU that draws all that its peers may has a low clock, and heat, from its load alone."""
     limit = facts.here("power_limit_watts")
     at_limit = limit is not None and facts.high("power_watts", 0.9 * limit, times=0)
-    by_design = at_limit and not facts.below("power_limit_watts", 0.95)
+    return at_limit and not facts.below("power_limit_watts", 0.95)
+
+
+def _clock_stuck(facts: _Facts) -> _Suspect:
+    low = facts.below("sm_clock_hertz", 0.87) or facts.below("memory_clock_hertz", 0.87)
     held = facts.high("hardware_slowdown_share", _SUSTAINED)
     explained = _thermal(facts).weight or _power_brake(facts).weight
     return _Suspect(
         Cause.CLOCK_STUCK,
-        0.85 * ((held or (low and not by_design)) and not explained),
+        0.85 * ((held or (low and not _capped_by_design(facts))) and not explained),
         "The GPU's clock stays low under load, though it is neither hot nor at its usual power.",
         (
             *("sm_clock_hertz", "memory_clock_hertz", "hardware_slowdown_share"),
@@ -259,7 +263,7 @@ _GPU_CHECKS = (_power_brake, _thermal, _clock_stuck, _memory_errors, _gpu_shared
 
 
 def shows_node_fault(symptom: Symptom) -> bool:
-    """Only signs of trouble now, and that a cold model does not cause.
+    """Only signs of trouble now, and that neither a cold model nor load causes.
 
     Compiling and tuning take CPU and GPU memory. A mended error or an idle process may do no harm.
     """

@@ -15,6 +15,14 @@ from exporter.readings.peers import PeerReply, decode_summary, encode_summary
 KEY = ModelKey("ranker", "1")
 DEFAULT = ScoringSettings()
 QUICK = ScoringSettings(interval=0.5, window=5, grace=3, sustain=3)
+L4 = Gpu(
+    "a",
+    "NVIDIA L4",
+    utilization_ratio=0.5,
+    clock_reasons=frozenset(),
+    memory_used_bytes=2**31,
+    compute_processes=1,
+)
 
 
 def config(instances=1, device="cpu", **changes):

@@ -207,3 +207,30 @@ def test_an_early_burst_does_not_hide_that_a_pod_is_warming(crowded):
         comparison = SimpleNamespace(contention=0.4, solo_ratio=lambda _, ratio=ratio: ratio)
         falling = warming.speeding_up(comparison, 15 * index, crowded=crowded and index < 5)
     assert falling is crowded
+
+
+def at_rate(rate, slowdown=1):
+    alone, executions = 0.005 * slowdown, 45 * rate
+    cost = SizeCost(3, executions, 4 * executions, executions * alone / (1 - 0.45 * rate * alone))
+    return Workload(45, executions, rate, (cost,), contention=0.45)
+
+
+def last_state(windows, peer_rates):
+    judge, context = Judge(DEFAULT, Warming(DEFAULT)), Context("", lambda _: False)
+    peers, crowded = [at_rate(each) for each in peer_rates], config(35, "gpu0")
+    judged = [judge.judge(w, peers, crowded, 15 * i, context) for i, w in enumerate(windows)]
+    return judged[-1].state
+
+
+@pytest.mark.parametrize(("rate", "state"), [(340, PodState.SLOW), (280, PodState.SUSPECT)])
+def test_a_doubtful_window_near_the_limit_of_the_gpu_does_not_clear_a_suspect(rate, state):
+    slow = at_rate(150, slowdown=1.5)
+    windows = [slow] * 5 + [at_rate(rate)] * 3 + [slow] * 2
+    assert last_state(windows, range(260, 310, 10)) is state
+
+
+@pytest.mark.parametrize(("between", "state"), [(1.1, PodState.SLOW), (0.9, PodState.SUSPECT)])
+def test_peers_in_doubt_do_not_clear_a_suspect_that_its_history_convicts(between, state):
+    slow = at_rate(200, slowdown=1.5)
+    windows = [at_rate(200, 0.9)] * 20 + [slow] * 5 + [at_rate(200, between)] * 3 + [slow] * 2
+    assert last_state(windows, range(100, 200, 20)) is state

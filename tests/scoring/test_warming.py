@@ -6,17 +6,8 @@ from math import exp
 import pytest
 
 from exporter.analysis.verdict import PodState
-from exporter.readings.gpu import ClockReason, Gpu, XidRecord
-from tests.scoring.fleet import DEFAULT, QUICK, Fleet, Pod, among, config
-
-L4 = Gpu(
-    "a",
-    "NVIDIA L4",
-    utilization_ratio=0.5,
-    clock_reasons=frozenset(),
-    memory_used_bytes=2**31,
-    compute_processes=1,
-)
+from exporter.readings.gpu import ClockReason, XidRecord
+from tests.scoring.fleet import DEFAULT, L4, QUICK, Fleet, Pod, among, config
 
 
 def cool(fleet, pod, first, last, seconds):

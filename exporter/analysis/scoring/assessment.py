@@ -123,7 +123,8 @@ def _steadiest(
         return rest if len(rest) >= max(len(indexes) / 2, 2) else []
 
     # Near the device's limit, only others that are there too run this pod's batch sizes.
-    misleading = capacity.in_burst if capacity.near_device_limit(own) else capacity.uneven
+    at_limit = capacity.near_device_limit(own, own.contention)
+    misleading = capacity.in_burst if at_limit else capacity.uneven
     indexes = without(misleading) or indexes
     return without(capacity.always_busy) or without(capacity.saturated) or indexes
 

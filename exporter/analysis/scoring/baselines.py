@@ -73,7 +73,7 @@ class Baselines:
         if by_peers and _unchanged(by_history):
             self._usual_peer_ratio = max(by_peers.compute.likely_ratio, 1.0)
         regression_score = self._regression_score(by_peers, by_history)
-        held_back = self._held_back(assessments, baseline, own, peers) if baseline else ""
+        held_back = self._held_back(assessments, baseline, own, peers, config) if baseline else ""
         return Comparison(assessments, baseline, peer_gap, history_gap, held_back, regression_score)
 
     def _baseline(
@@ -107,6 +107,7 @@ class Baselines:
         baseline: str,
         own: Workload,
         peers: Sequence[Workload],
+        config: ModelConfig,
     ) -> str:
         deciding = assessments[baseline]
         by_peers, by_history = assessments.get("peers"), assessments.get("history")
@@ -118,7 +119,7 @@ class Baselines:
         if not by_peers and self._peers_slowed_too:
             return "its peers had slowed as much when it was last compared with them"
         queue_by_history = baseline == "history" and deciding.stage == "queue"
-        if by_peers and queue_by_history and not waits_longer(own, peers):
+        if by_peers and queue_by_history and not waits_longer(own, peers, config):
             return "its peers' requests wait about as long"
         unchecked = not by_peers or queue_by_history
         if unchecked and sum([each.slowed for each in peers]) > _FLEET_WIDE_SHARE * len(peers):

@@ -36,7 +36,7 @@ def uneven(workload: Workload, config: ModelConfig) -> bool:
 
     Such a window looks faster than it was.
     """
-    return in_burst(workload, config) or near_device_limit(workload)
+    return in_burst(workload, config) or near_device_limit(workload, workload.contention)
 
 
 def in_burst(workload: Workload, config: ModelConfig) -> bool:
@@ -45,10 +45,10 @@ def in_burst(workload: Workload, config: ModelConfig) -> bool:
     return 1 + contention * overlap(workload, config) > _UNEVEN * (1 + contention * on_average)
 
 
-def near_device_limit(workload: Workload) -> bool:
+def near_device_limit(workload: Workload, contention: float | None) -> bool:
     """Here even steady traffic fills every instance at times, and only then are batches large."""
     running = workload.busy_seconds / workload.seconds
-    return (workload.contention or 0.0) * running > _NEAR_DEVICE_LIMIT
+    return (contention or 0.0) * running > _NEAR_DEVICE_LIMIT
 
 
 def has_idle_time(workload: Workload, config: ModelConfig) -> bool:

@@ -60,7 +60,7 @@ class ComputeComparison:
     least_solo_ratio: float  # with every doubt in the pod's favour
     noise: float  # one sigma of the references' solo speeds, on a log scale
     doubtful: bool  # closer references might well give another score
-    masked: bool  # a score under 1 does not clear the pod: only the doubts hold it down
+    masked: bool  # a score under 1 does not clear the pod: doubts or its load may hold it down
     reference_ratios: tuple[float | None, ...]
 
     @property
@@ -130,6 +130,8 @@ class ComputeBaseline:
 
         expected_speed = self._expected_speed(point.load)
         observed = capacity.execution_seconds(own)
+        doubtful = doubt * self._solo > _NOTABLE_DOUBT * cautious_solo
+        flattered = doubtful and capacity.near_device_limit(own, self._contention)
         return ComputeComparison(
             observed_seconds=observed,
             expected_seconds=observed
@@ -141,8 +143,8 @@ class ComputeBaseline:
             contention=self._contention,
             least_solo_ratio=max(cautious_solo, 0.0) / cautious.solo(self._contention),
             noise=noise,
-            doubtful=doubt * self._solo > _NOTABLE_DOUBT * cautious_solo,
-            masked=likely_score >= 1,
+            doubtful=doubtful,
+            masked=likely_score >= 1 or flattered,
             reference_ratios=tuple([self._ratio(each) for each in self._points]),
         )
 

@@ -1,6 +1,6 @@
 """Follows a model's comparisons over time, and says what state it is in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from exporter.analysis.scoring.baselines import SAME_SCORE, Baselines, Compariso
 from exporter.analysis.scoring.capacity import always_busy, uneven
 from exporter.analysis.scoring.history import History
 from exporter.analysis.scoring.inputs import ScoringSettings
+from exporter.analysis.scoring.signs import NodeFault, stages_with_signs
 from exporter.analysis.scoring.sustain import CLEAR_SCORE, Sustain
 from exporter.analysis.scoring.warming import Warming
 from exporter.analysis.verdict import PodState, Slowdown
@@ -22,7 +23,7 @@ class Context(NamedTuple):
     """What is known from outside the workloads."""
 
     excuse: str  # something harmless that could explain a slowdown
-    node_fault: Callable[[Slowdown], bool]  # whether the GPU or the host shows a cause for this
+    node_fault: NodeFault
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +33,7 @@ class Judgement:
     held_back: str = ""  # why this is not allowed to become `slow`
     regressed: bool = False  # slower than its own past, though not than its peers
     mid_life: bool = False  # it has been seen running at the proper speed
+    blamed: Slowdown | None = None  # what last scored 1 or more
     overdue: bool = False  # still speeding up, but too far behind for that to excuse it
 
 
@@ -44,7 +46,8 @@ class Judge:
         self._slow = Sustain(settings)
         self._beyond_warm_up = Sustain(settings)
         self._regression = Sustain(settings)
-        self._blamed_stage = "compute"
+        self._signs_since: dict[str, float] = {}  # by stage
+        self._blamed: Slowdown | None = None
         self._flagged = False  # unlike `_slow`, it lasts through any time without a baseline
         self._was_healthy = False
         self._faster_at: float | None = None
@@ -53,6 +56,7 @@ class Judge:
         self._slow.update(None, now)
         self._beyond_warm_up.update(None, now)
         self._regression.update(None, now)
+        self._signs_since = {}
         state = PodState.SLOW if self._slow.holds else PodState.UNSCORED
         return Judgement(state, mid_life=self._was_healthy)
 
@@ -72,6 +76,8 @@ class Judge:
         warming = speeding_up and not overdue
         self._regression.update(seen.regression_score, now)
         self._run_clocks(seen, context, now, speeding_up=warming)
+        signs = stages_with_signs(own, peers, config, deciding, context.node_fault)
+        self._follow_signs([] if held_back else signs, now)
         self._keep_history(own, seen, now, is_uneven=is_uneven)
 
         state = self._state(deciding, warming and not self._beyond_warm_up.rising)
@@ -82,6 +88,7 @@ class Judge:
             held_back if state is PodState.SUSPECT else "",
             self._regression.holds and state is not PodState.SLOW,
             self._was_healthy,
+            self._blamed,
             overdue,
         )
 
@@ -89,12 +96,12 @@ class Judge:
         self, seen: Comparison, context: Context, now: float, *, speeding_up: bool
     ) -> None:
         deciding = seen.deciding
-        if deciding and deciding.score >= 1:
-            self._blamed_stage = deciding.stage
+        if deciding and seen.baseline and deciding.score >= 1:
+            self._blamed = deciding.slowdown(deciding.stage, seen.baseline)
         if deciding and (context.excuse or seen.held_back):
             self._beyond_warm_up.update(0.0, now)
             self._slow.doubt(deciding.score, now)
-        elif not deciding or self._masked(deciding):
+        elif not deciding or self._masked(deciding, seen.by_history):
             self._beyond_warm_up.hidden(now)
             self._slow.hidden(now)
         else:
@@ -104,10 +111,18 @@ class Judge:
             unfamiliar = bool(seen.peer_gap) and deciding.compute.doubtful
             self._slow.update(deciding.score, now, may_hold=not (warming or unfamiliar))
 
-    def _masked(self, deciding: Assessment) -> bool:
+    def _follow_signs(self, stages: Sequence[str], now: float) -> None:
+        self._signs_since = {stage: self._signs_since.get(stage, now) for stage in stages}
+        if self._blamed and self._blamed.stage in stages:
+            self._slow.vouch(now - self._signs_since[self._blamed.stage], now)
+
+    def _masked(self, deciding: Assessment, by_history: Assessment | None) -> bool:
         """Whether a low score may only mean that this window cannot show the trouble."""
         low = deciding.score < (CLEAR_SCORE if self._slow.holds else 1)
-        return low and self._slow.rising and deciding.masks(self._blamed_stage)
+        if not (low and self._slow.rising and self._blamed):
+            return False
+        disputed = deciding.compute.doubtful and by_history is not None and by_history.score >= 1
+        return disputed or deciding.masks(self._blamed.stage)
 
     def _keep_history(
         self, own: Workload, seen: Comparison, now: float, *, is_uneven: bool

@@ -188,15 +188,16 @@ class PodScorer:
         scores = [each.score for each in verdicts.values() if each.score is not None]
         if worst.state is PodState.HEALTHY and max(scores) < 0.25:
             self._note_healthy(self._summary.vitals)
-        # While the score falls or is unknown, the evidence from when it was high still stands.
-        if worst.state is PodState.SLOW and (model in judged or not self._causes):
-            self._causes = self._rank_causes(model) or self._causes
+        if worst.state is not PodState.SLOW:
+            self._causes = ()
+        elif model in judged or not self._causes:
+            self._causes = self._rank_causes(model)
         return Verdict(
             state=worst.state,
             reason=f"{worst.key.name}: {worst.reason}",
             score=max(scores, default=None),
             models=tuple(verdicts.values()),
-            causes=self._causes if worst.state is PodState.SLOW else (),
+            causes=self._causes,
             findings=tuple([finding for each in verdicts for finding in each.findings]),
         )
 
@@ -205,11 +206,12 @@ class PodScorer:
             self._healthy_vitals.append(vitals)
 
     def _rank_causes(self, model: ModelScorer) -> tuple[RankedCause, ...]:
-        seen = model.judgement.comparison
-        baseline, deciding = seen.baseline, seen.deciding
-        if not (baseline and deciding and deciding.score >= 1):
-            return ()
-        symptom = self._symptom(model, deciding.slowdown(deciding.stage, baseline))
+        """While the score falls or is unknown, the evidence from when it was high still stands."""
+        blamed, deciding = model.judgement.blamed, model.judgement.comparison.deciding
+        outdated = deciding is None or deciding.score < 1
+        if not blamed or (outdated and self._causes):
+            return self._causes
+        symptom = self._symptom(model, blamed)
         here = self._settings
         return rank_causes(symptom, here.pod, here.node, here.namespace)
 

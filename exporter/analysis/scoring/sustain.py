@@ -16,6 +16,7 @@ class Sustain:
     hidden           the same, but a short spell between high scores counts for up to half
 
     A slow pod is the first to saturate in a burst, which hides its fault: hence the last row.
+    It also holds where something else vouches for the whole of `sustain`, a quarter of it measured.
     """
 
     def __init__(self, settings: ScoringSettings) -> None:
@@ -58,6 +59,14 @@ class Sustain:
         if self.rising:
             self._hidden_seconds += self._elapsed(now)
         self.update(None, now)
+
+    def vouch(self, seconds: float, now: float) -> None:
+        """The trouble has shown in another way for this long, with no low score between."""
+        settings = self._settings
+        measured = (self._high_seconds or 0.0) + settings.interval / 2
+        lasted = seconds + settings.interval / 2
+        if self.rising and measured >= settings.sustain / 4 and lasted >= settings.sustain:
+            self.holds, self._known_at = True, now
 
     def doubt(self, score: float, now: float) -> None:
         """Takes a score that has an innocent explanation. It can be suspect, and no more."""

@@ -44,16 +44,19 @@ def compare_queue(
     observed = min(own.queue_seconds, own.idle_queue_seconds)
     score = _score(observed, usual, bar)
     busier = capacity.row_rate(own) > _BUSIER * median_low(map(capacity.row_rate, references))
-    masked = busier and (score >= _NEAR_SCORE or waits_longer(own, references))
+    masked = busier and (score >= _NEAR_SCORE or waits_longer(own, references, config))
     return WaitComparison(own.queue_seconds, expected, score, masked)
 
 
-def waits_longer(own: Workload, references: Sequence[Workload]) -> bool:
-    """As measured, with no allowance for load."""
+def waits_longer(own: Workload, references: Sequence[Workload], config: ModelConfig) -> bool:
+    """As measured, whatever the references' load."""
     waits = [each.queue_seconds for each in references if each.queue_seconds is not None]
     if not waits or own.queue_seconds is None or own.idle_queue_seconds is None:
         return False
-    bar = SLOW_WAIT_RATIO * faster_typical(waits) + capacity.execution_seconds(own)
+    # Contention stretches executions, but among many idle instances no request waits for one.
+    usual = median_low(map(capacity.execution_seconds, references))
+    explained = usual + SLOW_WAIT_RATIO * capacity.natural_wait(own, config)
+    bar = SLOW_WAIT_RATIO * faster_typical(waits) + min(capacity.execution_seconds(own), explained)
     return min(own.queue_seconds, own.idle_queue_seconds) >= bar
 
 

@@ -44,7 +44,9 @@ def reason(judgement: Judgement) -> str:
             return f"{sentence} Only suspect: {judgement.held_back}."
         return f"{sentence} {_OVERDUE}" if judgement.overdue else sentence
     if judgement.state is PodState.SLOW:
-        return "It was slow when last measured, and cannot be measured now."
+        blamed = judgement.blamed
+        size = f" ({blamed.stage} time {blamed.ratio:.2f}x the usual)" if blamed else ""
+        return f"It was slow when last measured{size}, and cannot be measured now."
     if seen.peer_gap:
         return f"No comparable work among its peers: their baseline {seen.peer_gap}."
     if seen.history_gap:
