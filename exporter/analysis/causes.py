@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median_low
 from typing import NamedTuple
 
@@ -63,15 +63,17 @@ _STAGE_MEASURES = {
 }
 _SUSTAINED = 0.3  # of the readings: the bits flicker on a healthy GPU
 _TELLING = 0.75  # the least weight of a direct reading of a fault
+_SIGN_WITNESSES = 3  # a sign helps to convict, so no one peer may say what is usual
 
 
 class _Facts:
     """This pod's vitals beside the usual ones. A test on an unknown figure is false."""
 
-    def __init__(self, symptom: Symptom) -> None:
+    def __init__(self, symptom: Symptom, witnesses: int = 1) -> None:
         self.symptom = symptom
         earlier = [symptom.earlier_vitals] if symptom.earlier_vitals else []
         self._others = symptom.peer_vitals or earlier
+        self._witnesses = min(witnesses, len(self._others))
 
     def here(self, name: str) -> float | None:
         value: float | None = getattr(self.symptom.vitals, name)
@@ -79,7 +81,7 @@ class _Facts:
 
     def usual(self, name: str) -> float | None:
         values = [value for each in self._others if (value := getattr(each, name)) is not None]
-        return median_low(values) if values else None
+        return median_low(values) if values and len(values) >= self._witnesses else None
 
     def high(self, name: str, least: float, times: float = 2.0) -> bool:
         """At least `least`, and several times the usual if that is known."""
@@ -266,8 +268,16 @@ def shows_node_fault(symptom: Symptom) -> bool:
     """Only signs of trouble now, and that neither a cold model nor load causes.
 
     Compiling and tuning take CPU and GPU memory. A mended error or an idle process may do no harm.
+    Nor does what the pod showed while it was healthy.
     """
-    facts = _Facts(symptom)
+    earlier = symptom.earlier_vitals
+    return _shows_fault(symptom) and not (
+        earlier and _shows_fault(replace(symptom, vitals=earlier))
+    )
+
+
+def _shows_fault(symptom: Symptom) -> bool:
+    facts = _Facts(symptom, _SIGN_WITNESSES)
     checks = [check for check in _GPU_CHECKS if check is not _gpu_shared or _fuller(facts)]
     telling = any(check(facts).weight >= _TELLING for check in checks)
     faulty_gpu = telling or facts.here("recent_xid") in HARDWARE_XIDS

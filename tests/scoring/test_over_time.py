@@ -251,3 +251,25 @@ def test_sustain(scores, holds):
         else:
             sustain.update(score, 15.0 * index)
     assert sustain.holds is holds
+
+
+def test_a_slow_pod_keeps_its_cause_through_a_stall():
+    pod = Pod(slowdown=2)
+    fleet = among(pod).run(400)
+    causes = pod.verdict.causes
+    pod.rate, pod.pending = 0, 5
+    fleet.run(80)
+    assert (pod.state, pod.verdict.causes) == (PodState.STALLED, ())
+    pod.pending = 0
+    fleet.run(20)
+    assert pod.state is PodState.SLOW
+    assert pod.verdict.causes[0].cause is causes[0].cause
+
+
+def test_a_pod_that_is_about_to_clear_says_why_it_is_still_slow():
+    pod = Pod(slowdown=2)
+    fleet = among(pod).run(400)
+    pod.slowdown = 1
+    fleet.run(75)
+    assert pod.state is PodState.SLOW
+    assert "It was slow (compute time" in pod.verdict.reason

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from exporter.analysis.activity import TritonState
 from exporter.analysis.verdict import Cause, PodState
 from exporter.readings.gpu import ClockReason
 from tests.scoring.fleet import L4, Pod, among, config
@@ -30,11 +31,8 @@ def test_a_gpu_fault_vouches_for_the_time_that_a_burst_hides():
     assert pod.verdict.causes[0].cause is Cause.POWER_BRAKE
     assert "1.5" in pod.verdict.reason
 
-    fleet.run(300)
-    assert pod.state is PodState.SLOW
-    pod.gpu = COOL
-    fleet.run(240)
-    assert pod.state is PodState.UNSCORED
+    fleet.run(150)
+    assert pod.state is PodState.UNSCORED, "a sign alone does not keep a pod slow"
 
 
 @pytest.mark.parametrize(
@@ -68,3 +66,58 @@ def test_a_wait_among_idle_instances_vouches_for_queue_decay(wait, state):
     pod.rate, pod.queue_seconds = 145, wait
     fleet.run(150)
     assert (pod.state, pod.verdict.score) == (state, None)
+
+
+LARGE_AND_FEW = {"slowdown": 1, "sizes": (64,), "rate": 1.5}
+
+
+def after_a_blip(pod, fleet, blip, then):
+    fleet.run(600)
+    vars(pod).update(blip)
+    fleet.run(75)
+    assert pod.state is PodState.SUSPECT
+    vars(pod).update(then)
+    fleet.run(300)
+    return pod.states
+
+
+def test_what_a_pod_showed_while_healthy_is_no_sign():
+    pod = Pod(**USUAL | {"gpu": replace(COOL, compute_processes=2, memory_used_bytes=2**32)})
+    states = after_a_blip(pod, among(pod, **USUAL), {"slowdown": 1.5}, LARGE_AND_FEW)
+    assert PodState.SLOW not in states
+
+
+@pytest.mark.parametrize(("witnesses", "slow"), [(1, False), (3, True)])
+def test_one_peer_cannot_make_a_clock_look_stuck(witnesses, slow):
+    pod = Pod(**USUAL)
+    fleet = among(pod, **USUAL | {"gpu": replace(COOL, sm_clock_hertz=None)})
+    for peer in fleet.pods[-witnesses:]:
+        peer.gpu = COOL
+    blip = {"slowdown": 1.5, "gpu": replace(COOL, sm_clock_hertz=1e9)}
+    assert (PodState.SLOW in after_a_blip(pod, fleet, blip, LARGE_AND_FEW)) is slow
+
+
+@pytest.mark.parametrize(
+    ("own", "then"),
+    [
+        ({"rate": 60, "queue_seconds": 0.016}, {"queue_seconds": 0.016}),
+        ({}, LARGE_AND_FEW | {"queue_seconds": 0.06}),
+    ],
+    ids=["as long as it always was", "under half of an execution"],
+)
+def test_a_wait_that_its_traffic_explains_is_no_sign(own, then):
+    pod = Pod(sizes=(1,), **own)
+    states = after_a_blip(pod, among(pod, sizes=(1,)), {"queue_seconds": 0.06}, then)
+    assert PodState.SLOW not in states
+
+
+def test_a_sign_does_not_vouch_for_time_without_readings():
+    pod = Pod(**USUAL)
+    fleet = among(pod, **USUAL).run(600)
+    pod.gpu, pod.slowdown = BRAKED, 1.5
+    for triton, seconds in (TritonState.UP, 60), (TritonState.DOWN, 45), (TritonState.UP, 45):
+        pod.triton = triton
+        fleet.run(seconds)
+    pod.gpu, pod.slowdown = COOL, 1
+    fleet.run(120)
+    assert pod.states & {PodState.SUSPECT, PodState.SLOW} == {PodState.SUSPECT}

@@ -64,9 +64,13 @@ def slow_and_cold(fleet, pod):
 
 def test_a_warm_up_hides_no_slow_gpu_where_the_peers_needed_only_their_grace():
     pod = Pod()
-    slow_and_cold(among(pod), pod)
+    fleet = among(pod)
+    slow_and_cold(fleet, pod)
     assert PodState.WARMING in {verdict.state for verdict in pod.verdicts[-12:]}
     assert pod.state is PodState.SLOW
+    assert "raise --grace" in pod.verdict.reason
+
+    cool(fleet, pod, 2.2, 1.2, 200)
     assert "raise --grace" in pod.verdict.reason
 
 
@@ -90,6 +94,15 @@ def test_a_model_that_is_known_to_warm_slowly_is_left_to_it(warmed_late):
 def test_only_peers_that_saw_their_own_warm_up_can_cut_another_short(peers):
     pod = Pod()
     slow_and_cold(among(pod, **peers), pod)
+    assert pod.state is PodState.WARMING
+
+
+def test_a_minority_of_peers_cannot_cut_a_warm_up_short():
+    pod = Pod()
+    fleet = among(pod, peers=8)
+    for peer in fleet.pods[-5:]:
+        peer.earlier_requests = 100_000
+    slow_and_cold(fleet, pod)
     assert pod.state is PodState.WARMING
 
 

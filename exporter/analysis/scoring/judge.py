@@ -9,7 +9,7 @@ from exporter.analysis.scoring.baselines import SAME_SCORE, Baselines, Compariso
 from exporter.analysis.scoring.capacity import always_busy, uneven
 from exporter.analysis.scoring.history import History
 from exporter.analysis.scoring.inputs import ScoringSettings
-from exporter.analysis.scoring.signs import NodeFault, stages_with_signs
+from exporter.analysis.scoring.signs import NodeFault, SignClocks, stages_with_signs
 from exporter.analysis.scoring.sustain import CLEAR_SCORE, Sustain
 from exporter.analysis.scoring.warming import Warming
 from exporter.analysis.verdict import PodState, Slowdown
@@ -46,9 +46,10 @@ class Judge:
         self._slow = Sustain(settings)
         self._beyond_warm_up = Sustain(settings)
         self._regression = Sustain(settings)
-        self._signs_since: dict[str, float] = {}  # by stage
+        self._signs = SignClocks(settings.slice_seconds)
         self._blamed: Slowdown | None = None
         self._flagged = False  # unlike `_slow`, it lasts through any time without a baseline
+        self._overdue = False
         self._was_healthy = False
         self._faster_at: float | None = None
 
@@ -56,9 +57,9 @@ class Judge:
         self._slow.update(None, now)
         self._beyond_warm_up.update(None, now)
         self._regression.update(None, now)
-        self._signs_since = {}
+        self._signs.update((), now)
         state = PodState.SLOW if self._slow.holds else PodState.UNSCORED
-        return Judgement(state, mid_life=self._was_healthy)
+        return Judgement(state, mid_life=self._was_healthy, blamed=self._blamed)
 
     def judge(
         self,
@@ -72,12 +73,14 @@ class Judge:
         deciding, held_back = seen.deciding, context.excuse or seen.held_back
         is_uneven = uneven(own, config)
         speeding_up = self._speeding_up(seen, now, crowded=is_uneven or always_busy(own, config))
-        overdue = speeding_up and self._warming.overdue(peers, now)
-        warming = speeding_up and not overdue
+        self._overdue = speeding_up and (
+            self._warming.overdue(peers, now) or (self._overdue and self._slow.holds)
+        )
+        warming = speeding_up and not self._overdue
         self._regression.update(seen.regression_score, now)
-        self._run_clocks(seen, context, now, speeding_up=warming)
-        signs = stages_with_signs(own, peers, config, deciding, context.node_fault)
-        self._follow_signs([] if held_back else signs, now)
+        self._run_clocks(seen, context, now, warming=warming)
+        signs = stages_with_signs(own, peers, config, seen, context.node_fault)
+        self._follow_signs(() if held_back else signs, deciding, now)
         self._keep_history(own, seen, now, is_uneven=is_uneven)
 
         state = self._state(deciding, warming and not self._beyond_warm_up.rising)
@@ -89,15 +92,13 @@ class Judge:
             self._regression.holds and state is not PodState.SLOW,
             self._was_healthy,
             self._blamed,
-            overdue,
+            self._overdue,
         )
 
-    def _run_clocks(
-        self, seen: Comparison, context: Context, now: float, *, speeding_up: bool
-    ) -> None:
+    def _run_clocks(self, seen: Comparison, context: Context, now: float, *, warming: bool) -> None:
         deciding = seen.deciding
         if deciding and seen.baseline and deciding.score >= 1:
-            self._blamed = deciding.slowdown(deciding.stage, seen.baseline)
+            self._blame(deciding, seen.baseline)
         if deciding and (context.excuse or seen.held_back):
             self._beyond_warm_up.update(0.0, now)
             self._slow.doubt(deciding.score, now)
@@ -106,15 +107,23 @@ class Judge:
             self._slow.hidden(now)
         else:
             self._beyond_warm_up.update(_beyond_warm_up(seen.assessments, context), now)
-            warming = speeding_up and not self._beyond_warm_up.holds
+            only_cold = warming and not self._beyond_warm_up.holds
             # A pod's own figure for contention is too rough to convict it at an unfamiliar load.
             unfamiliar = bool(seen.peer_gap) and deciding.compute.doubtful
-            self._slow.update(deciding.score, now, may_hold=not (warming or unfamiliar))
+            self._slow.update(deciding.score, now, may_hold=not (only_cold or unfamiliar))
 
-    def _follow_signs(self, stages: Sequence[str], now: float) -> None:
-        self._signs_since = {stage: self._signs_since.get(stage, now) for stage in stages}
-        if self._blamed and self._blamed.stage in stages:
-            self._slow.vouch(now - self._signs_since[self._blamed.stage], now)
+    def _blame(self, deciding: Assessment, baseline: str) -> None:
+        """A doubtful figure does not replace one from the same spell."""
+        known = self._slow.rising and self._blamed and self._blamed.stage == deciding.stage
+        if not (known and deciding.stage == "compute" and deciding.compute.doubtful):
+            self._blamed = deciding.slowdown(deciding.stage, baseline)
+
+    def _follow_signs(self, stages: Sequence[str], deciding: Assessment | None, now: float) -> None:
+        """No cold model causes a sign, so warming does not stand in the way."""
+        looks_healthy = deciding and deciding.score < CLEAR_SCORE and not self._slow.rising
+        self._signs.update(() if looks_healthy else stages, now)
+        if self._blamed:
+            self._slow.vouch(self._signs.seconds.get(self._blamed.stage, 0.0), now)
 
     def _masked(self, deciding: Assessment, by_history: Assessment | None) -> bool:
         """Whether a low score may only mean that this window cannot show the trouble."""
@@ -155,10 +164,10 @@ class Judge:
             self._warming.witness(now, gaining=gaining)
         return gaining and not arrived
 
-    def _state(self, deciding: Assessment | None, speeding_up: bool) -> PodState:
+    def _state(self, deciding: Assessment | None, warming: bool) -> PodState:
         if self._slow.holds:
             return PodState.SLOW
-        if speeding_up:
+        if warming:
             return PodState.WARMING
         if not deciding:
             return PodState.UNSCORED

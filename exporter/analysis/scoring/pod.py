@@ -188,16 +188,17 @@ class PodScorer:
         scores = [each.score for each in verdicts.values() if each.score is not None]
         if worst.state is PodState.HEALTHY and max(scores) < 0.25:
             self._note_healthy(self._summary.vitals)
-        if worst.state is not PodState.SLOW:
+        slow = worst.state is PodState.SLOW
+        if not slow and worst.state is not PodState.STALLED:
             self._causes = ()
-        elif model in judged or not self._causes:
+        elif slow and (model in judged or not self._causes):
             self._causes = self._rank_causes(model)
         return Verdict(
             state=worst.state,
             reason=f"{worst.key.name}: {worst.reason}",
             score=max(scores, default=None),
             models=tuple(verdicts.values()),
-            causes=self._causes,
+            causes=self._causes if slow else (),
             findings=tuple([finding for each in verdicts for finding in each.findings]),
         )
 

@@ -4,11 +4,12 @@ A slow pod is the first to saturate in a burst, and then no peer's work is like 
 alone convicts no pod. It vouches for the time in which the score could not be taken.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from statistics import median
 
-from exporter.analysis.scoring.assessment import Assessment
+from exporter.analysis.scoring.baselines import Comparison
 from exporter.analysis.scoring.capacity import execution_seconds
+from exporter.analysis.scoring.sustain import CLEAR_SCORE
 from exporter.analysis.scoring.waiting import waits_longer
 from exporter.analysis.verdict import Slowdown
 from exporter.readings.config import ModelConfig
@@ -17,26 +18,44 @@ from exporter.readings.peers import Workload
 NodeFault = Callable[[Slowdown], bool]  # whether the GPU or the host shows a cause for this
 
 
+class SignClocks:
+    """For how long each stage has shown a sign without a break."""
+
+    def __init__(self, slice_seconds: float) -> None:
+        self._longest_step = 2 * slice_seconds  # time without readings shows nothing
+        self._updated_at = 0.0
+        self.seconds: dict[str, float] = {}
+
+    def update(self, stages: Collection[str], now: float) -> None:
+        step, self._updated_at = now - self._updated_at, now
+        running = self.seconds if step <= self._longest_step else {}
+        self.seconds = {each: running[each] + step if each in running else 0.0 for each in stages}
+
+
 def stages_with_signs(
     own: Workload,
     peers: Sequence[Workload],
     config: ModelConfig,
-    deciding: Assessment | None,
+    seen: Comparison,
     node_fault: NodeFault,
 ) -> list[str]:
-    """A stage that this window clears has none."""
     stages = []
-    if peers and _uncleared("compute", deciding) and node_fault(_as_measured(own, peers)):
+    if peers and not _cleared("compute", seen) and node_fault(_as_measured(own, peers)):
         stages.append("compute")
-    if _uncleared("queue", deciding) and waits_longer(own, peers, config):
+    if not _cleared("queue", seen) and waits_longer(own, peers, config):
         stages.append("queue")
     return stages
 
 
-def _uncleared(stage: str, deciding: Assessment | None) -> bool:
-    return deciding is None or deciding.masks(stage) or deciding.stages[stage].score >= 1
+def _cleared(stage: str, seen: Comparison) -> bool:
+    """By the baseline that decides, or by being no worse than it ever was."""
+    bars = (seen.deciding, 1.0), (seen.by_history, CLEAR_SCORE)
+    return any(
+        each and not each.masks(stage) and each.stages[stage].score < bar for each, bar in bars
+    )
 
 
 def _as_measured(own: Workload, peers: Sequence[Workload]) -> Slowdown:
+    """Whatever the batch sizes: it only tells which of the node's readings could matter."""
     observed, usual = execution_seconds(own), median(map(execution_seconds, peers))
     return Slowdown("compute", "peers", observed / usual, observed, usual)

@@ -61,11 +61,11 @@ class Sustain:
         self.update(None, now)
 
     def vouch(self, seconds: float, now: float) -> None:
-        """The trouble has shown in another way for this long, with no low score between."""
-        settings = self._settings
-        measured = (self._high_seconds or 0.0) + settings.interval / 2
-        lasted = seconds + settings.interval / 2
-        if self.rising and measured >= settings.sustain / 4 and lasted >= settings.sustain:
+        """The trouble has shown in another way for this long. Only scores can prolong a hold."""
+        if self.holds or self._high_seconds is None:
+            return
+        sustain, slack = self._settings.sustain, self._settings.interval / 2
+        if self._high_seconds + slack >= sustain / 4 and seconds + slack >= sustain:
             self.holds, self._known_at = True, now
 
     def doubt(self, score: float, now: float) -> None:

@@ -55,7 +55,8 @@ def waits_longer(own: Workload, references: Sequence[Workload], config: ModelCon
         return False
     # Contention stretches executions, but among many idle instances no request waits for one.
     usual = median_low(map(capacity.execution_seconds, references))
-    explained = usual + SLOW_WAIT_RATIO * capacity.natural_wait(own, config)
+    turn = capacity.execution_seconds(own) / max(config.instance_count, 1)
+    explained = usual + turn + SLOW_WAIT_RATIO * capacity.natural_wait(own, config)
     bar = SLOW_WAIT_RATIO * faster_typical(waits) + min(capacity.execution_seconds(own), explained)
     return min(own.queue_seconds, own.idle_queue_seconds) >= bar
 

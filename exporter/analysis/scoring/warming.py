@@ -77,7 +77,7 @@ class Warming:
         if self._grace_ends_at is None or now < self._grace_ends_at + wait:
             return False
         said = [each.grace_sufficed for each in peers if each.grace_sufficed is not None]
-        if len(said) < _LEAST_WITNESSES or sum(said) < _WITNESS_SHARE * len(said):
+        if sum(said) < max(_LEAST_WITNESSES, _WITNESS_SHARE * len(said), len(peers) // 2 + 1):
             return False
         ratios = [each.comparison.least_solo_ratio for each in self._trend]
         latest = min(ratios[-_OVERDUE_SLICES:], default=0.0)

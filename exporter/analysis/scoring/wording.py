@@ -4,6 +4,7 @@ from exporter.analysis.findings import Finding, Severity
 from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.baselines import BLIND_SLOW_RATIO
 from exporter.analysis.scoring.judge import Judgement
+from exporter.analysis.scoring.sustain import CLEAR_SCORE
 from exporter.analysis.scoring.window import MIN_EXECUTIONS
 from exporter.analysis.verdict import PodState
 from exporter.readings.config import ModelConfig
@@ -42,16 +43,21 @@ def reason(judgement: Judgement) -> str:
         sentence = _comparison(judgement, seen.baseline)
         if judgement.held_back:
             return f"{sentence} Only suspect: {judgement.held_back}."
+        if judgement.state is PodState.SLOW and seen.assessments[seen.baseline].score < CLEAR_SCORE:
+            return f"It was slow{_size(judgement)}, and has not cleared yet. {sentence}"
         return f"{sentence} {_OVERDUE}" if judgement.overdue else sentence
     if judgement.state is PodState.SLOW:
-        blamed = judgement.blamed
-        size = f" ({blamed.stage} time {blamed.ratio:.2f}x the usual)" if blamed else ""
-        return f"It was slow when last measured{size}, and cannot be measured now."
+        return f"It was slow when last measured{_size(judgement)}, and cannot be measured now."
     if seen.peer_gap:
         return f"No comparable work among its peers: their baseline {seen.peer_gap}."
     if seen.history_gap:
         return f"No comparable peers, and its own history {seen.history_gap}."
     return "No baseline yet: no comparable peers, and too little history of its own."
+
+
+def _size(judgement: Judgement) -> str:
+    blamed = judgement.blamed
+    return f" ({blamed.stage} time {blamed.ratio:.2f}x the usual)" if blamed else ""
 
 
 def _comparison(judgement: Judgement, baseline: str) -> str:
