@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 from statistics import median_low
 from typing import NamedTuple
 
@@ -23,6 +24,11 @@ class Symptom:
     inputs_unknown: bool = False
     copy_seconds: float | None = None
     peer_copy_seconds: float | None = None
+
+
+class NodeFault(Enum):
+    COSTLY = auto()  # its readings show lost speed
+    MAYBE_HARMLESS = auto()
 
 
 def _percent(share: float) -> str:
@@ -63,6 +69,7 @@ _STAGE_MEASURES = {
 }
 _SUSTAINED = 0.3  # of the readings: the bits flicker on a healthy GPU
 _TELLING = 0.75  # the least weight of a direct reading of a fault
+_LOST_SPEED = 0.13  # of the peers' clock, or of the CPU's time: more than healthy nodes differ by
 _SIGN_WITNESSES = 3  # a sign helps to convict, so no one peer may say what is usual
 
 
@@ -147,13 +154,18 @@ def _capped_by_design(facts: _Facts) -> bool:
     return at_limit and not facts.below("power_limit_watts", 0.95)
 
 
+def _clock_low(facts: _Facts) -> bool:
+    clocks = "sm_clock_hertz", "memory_clock_hertz"
+    low = any(facts.below(each, 1 - _LOST_SPEED) for each in clocks)
+    return low and not _capped_by_design(facts)
+
+
 def _clock_stuck(facts: _Facts) -> _Suspect:
-    low = facts.below("sm_clock_hertz", 0.87) or facts.below("memory_clock_hertz", 0.87)
     held = facts.high("hardware_slowdown_share", _SUSTAINED)
     explained = _thermal(facts).weight or _power_brake(facts).weight
     return _Suspect(
         Cause.CLOCK_STUCK,
-        0.85 * ((held or (low and not _capped_by_design(facts))) and not explained),
+        0.85 * ((held or _clock_low(facts)) and not explained),
         "The GPU's clock stays low under load, though it is neither hot nor at its usual power.",
         (
             *("sm_clock_hertz", "memory_clock_hertz", "hardware_slowdown_share"),
@@ -264,16 +276,18 @@ def _unexplained(facts: _Facts) -> _Suspect:
 _GPU_CHECKS = (_power_brake, _thermal, _clock_stuck, _memory_errors, _gpu_shared, _pcie)
 
 
-def shows_node_fault(symptom: Symptom) -> bool:
+def node_fault(symptom: Symptom) -> NodeFault | None:
     """Only signs of trouble now, and that neither a cold model nor load causes.
 
     Compiling and tuning take CPU and GPU memory. A mended error or an idle process may do no harm.
     Nor does what the pod showed while it was healthy.
     """
     earlier = symptom.earlier_vitals
-    return _shows_fault(symptom) and not (
-        earlier and _shows_fault(replace(symptom, vitals=earlier))
-    )
+    if not _shows_fault(symptom) or (earlier and _shows_fault(replace(symptom, vitals=earlier))):
+        return None
+    facts = _Facts(symptom, _SIGN_WITNESSES)
+    costly = (symptom.on_gpu and _clock_low(facts)) or facts.above("steal_share", _LOST_SPEED)
+    return NodeFault.COSTLY if costly else NodeFault.MAYBE_HARMLESS
 
 
 def _shows_fault(symptom: Symptom) -> bool:

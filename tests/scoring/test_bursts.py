@@ -153,7 +153,7 @@ def test_bursts_near_the_limit_of_the_gpu_do_not_make_a_later_and_lesser_one_slo
     bursts = [contended(9200, 0.060, 800), contended(8900, 0.075, 1100)]
     windows = [each for each in calm + bursts for _ in range(8)]
     windows += [contended(11300, 0.037, 170)] * 16
-    context = Context("", lambda _: False)
+    context = Context("", lambda _: None)
     states = {judge.judge(w, [], crowded, 15 * i, context).state for i, w in enumerate(windows)}
     assert not states & {PodState.SUSPECT, PodState.SLOW}
 
@@ -216,7 +216,7 @@ def at_rate(rate, slowdown=1):
 
 
 def last_state(windows, peer_rates):
-    judge, context = Judge(DEFAULT, Warming(DEFAULT)), Context("", lambda _: False)
+    judge, context = Judge(DEFAULT, Warming(DEFAULT)), Context("", lambda _: None)
     peers, crowded = [at_rate(each) for each in peer_rates], config(35, "gpu0")
     judged = [judge.judge(w, peers, crowded, 15 * i, context) for i, w in enumerate(windows)]
     return judged[-1].state

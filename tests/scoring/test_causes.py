@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from exporter.analysis.activity import TritonState
-from exporter.analysis.causes import Symptom, rank_causes
+from exporter.analysis.causes import NodeFault, Symptom, node_fault, rank_causes
 from exporter.analysis.scoring import Observation
 from exporter.analysis.scoring.vitals import VitalsWindow
 from exporter.analysis.verdict import Cause, Evidence, PodState, Slowdown
@@ -159,3 +159,19 @@ def test_a_lone_pod_is_held_against_its_own_earlier_readings():
     first = pod.verdict.causes[0]
     assert first.cause is Cause.CLOCK_STUCK
     assert first.evidence[0].peers == "2040 MHz (this pod, earlier)"
+
+
+@pytest.mark.parametrize(
+    ("own", "fault"),
+    [
+        ({"steal": 0.02}, None),
+        ({"steal": 0.08}, NodeFault.MAYBE_HARMLESS),
+        ({"steal": 0.2}, NodeFault.COSTLY),
+        (held("sw_thermal"), NodeFault.MAYBE_HARMLESS),
+        (held("sw_thermal") | HALF, NodeFault.COSTLY),
+        (held("sw_thermal") | HALF | {"power_watts": 72}, NodeFault.MAYBE_HARMLESS),
+    ],
+)
+def test_a_fault_is_costly_only_where_its_readings_show_lost_speed(own, fault):
+    slowdown = Slowdown("compute", "peers", 1.5, 0.015, 0.01)
+    assert node_fault(Symptom(slowdown, False, True, vitals(**own), [vitals()] * 3)) is fault

@@ -151,6 +151,67 @@ def test_warming_excuses_only_what_a_cold_model_causes(own, slow):
     assert pod.state is (PodState.SLOW if slow else PodState.WARMING)
 
 
+AT_SPEED = replace(L4, sm_clock_hertz=2e9)
+HOT = replace(AT_SPEED, clock_reasons=frozenset([ClockReason.SW_THERMAL]))
+FAULTED = replace(AT_SPEED, xids=(XidRecord(119, 1, 0.0),))
+
+
+def cold_on_a_faulty_gpu(gpu, cost, cold_seconds):
+    """Until 4 minutes after its grace, or the end of its warm-up if that is later."""
+    pod = Pod(config=config(device="gpu0"), gpu=gpu)
+    fleet = among(pod, config=pod.config, gpu=AT_SPEED)
+    cool(fleet, pod, 1.6 * cost, cost, cold_seconds)
+    pod.slowdown = cost
+    fleet.run(DEFAULT.grace + 240 - fleet.now)
+    return pod, fleet
+
+
+@pytest.mark.parametrize(
+    "gpu", [replace(HOT, sm_clock_hertz=1.85e9), FAULTED], ids=["a little heat", "an XID"]
+)
+def test_a_fault_that_costs_little_is_not_blamed_for_the_end_of_a_warm_up(gpu):
+    pod, fleet = cold_on_a_faulty_gpu(gpu, 1.08, 480)
+    fleet.run(240)
+    assert PodState.SLOW not in pod.states
+    assert pod.state is PodState.HEALTHY
+
+
+@pytest.mark.parametrize(
+    ("gpu", "cold_seconds", "state"),
+    [
+        (replace(HOT, sm_clock_hertz=1.5e9), 360, PodState.SLOW),
+        (FAULTED, 360, PodState.WARMING),
+        (FAULTED, 240, PodState.SLOW),
+        (AT_SPEED, 240, PodState.WARMING),
+    ],
+    ids=["the clock shows the cost", "still fading", "levelled off", "no sign"],
+)
+def test_a_sign_ends_a_mild_warm_up_once_it_is_seen_to_cost(gpu, cold_seconds, state):
+    pod, _ = cold_on_a_faulty_gpu(gpu, 1.33, cold_seconds)
+    assert pod.state is state
+
+
+BRAKED = replace(AT_SPEED, clock_reasons=frozenset([ClockReason.POWER_BRAKE]))
+
+
+def test_a_sign_ends_a_warm_up_though_traffic_comes_and_goes():
+    pod = Pod(config=config(device="gpu0"), gpu=BRAKED)
+    fleet = among(pod, peers=2, config=pod.config, gpu=AT_SPEED)
+    while fleet.now < 420:
+        for each in fleet.pods:
+            each.rate = 20 if fleet.now % 150 < 60 else 0
+        pod.slowdown = 2 + 6 * exp(-fleet.now / 300)
+        fleet.run(DEFAULT.interval)
+    assert PodState.SLOW in pod.states
+
+
+def test_a_sign_ends_a_warm_up_that_has_a_long_tail():
+    usual = {"config": config(device="gpu0"), "gpu": AT_SPEED, "tap": True, "rate": 30}
+    pod = Pod(**usual | {"gpu": BRAKED, "tail_seconds": 0.4})
+    cool(among(pod, **usual), pod, 1.19, 1.06, 400)
+    assert PodState.SLOW in pod.states
+
+
 def test_a_pod_that_was_faster_before_is_not_warming():
     pod = Pod()
     fleet = among(pod).run(400)

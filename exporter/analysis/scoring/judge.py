@@ -1,15 +1,16 @@
 """Follows a model's comparisons over time, and says what state it is in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from exporter.analysis.causes import NodeFault
 from exporter.analysis.scoring.assessment import Assessment
 from exporter.analysis.scoring.baselines import SAME_SCORE, Baselines, Comparison
 from exporter.analysis.scoring.capacity import always_busy, uneven
 from exporter.analysis.scoring.history import History
 from exporter.analysis.scoring.inputs import ScoringSettings
-from exporter.analysis.scoring.signs import NodeFault, SignClocks, stages_with_signs
+from exporter.analysis.scoring.signs import NodeCheck, SignClocks, stages_with_signs
 from exporter.analysis.scoring.sustain import CLEAR_SCORE, Sustain
 from exporter.analysis.scoring.warming import Warming
 from exporter.analysis.verdict import PodState, Slowdown
@@ -23,7 +24,7 @@ class Context(NamedTuple):
     """What is known from outside the workloads."""
 
     excuse: str  # something harmless that could explain a slowdown
-    node_fault: NodeFault
+    node_fault: NodeCheck
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +81,7 @@ class Judge:
         self._regression.update(seen.regression_score, now)
         self._run_clocks(seen, context, now, warming=warming)
         signs = stages_with_signs(own, peers, config, seen, context.node_fault)
-        self._follow_signs(() if held_back else signs, deciding, now)
+        self._follow_signs(() if held_back else signs, deciding, context, now)
         self._keep_history(own, seen, now, is_uneven=is_uneven)
 
         state = self._state(deciding, warming and not self._beyond_warm_up.rising)
@@ -106,7 +107,7 @@ class Judge:
             self._beyond_warm_up.hidden(now)
             self._slow.hidden(now)
         else:
-            self._beyond_warm_up.update(_beyond_warm_up(seen.assessments, context), now)
+            self._beyond_warm_up.update(self._score_beyond_warm_up(seen, context, now), now)
             only_cold = warming and not self._beyond_warm_up.holds
             # A pod's own figure for contention is too rough to convict it at an unfamiliar load.
             unfamiliar = bool(seen.peer_gap) and deciding.compute.doubtful
@@ -118,12 +119,31 @@ class Judge:
         if not (known and deciding.stage == "compute" and deciding.compute.doubtful):
             self._blamed = deciding.slowdown(deciding.stage, baseline)
 
-    def _follow_signs(self, stages: Sequence[str], deciding: Assessment | None, now: float) -> None:
-        """No cold model causes a sign, so warming does not stand in the way."""
+    def _follow_signs(
+        self, stages: Sequence[str], deciding: Assessment | None, context: Context, now: float
+    ) -> None:
         looks_healthy = deciding and deciding.score < CLEAR_SCORE and not self._slow.rising
         self._signs.update(() if looks_healthy else stages, now)
-        if self._blamed:
-            self._slow.vouch(self._signs.seconds.get(self._blamed.stage, 0.0), now)
+        blamed = self._blamed
+        if blamed and blamed.stage in self._signs.seconds and not self._fades(blamed, context, now):
+            self._slow.vouch(self._signs.seconds[blamed.stage], now)
+
+    def _fades(self, slowdown: Slowdown, context: Context, now: float) -> bool:
+        """No cold model causes a sign. But a fault may cost little, and a warm-up all the rest."""
+        fading = slowdown.stage == "compute" and self._warming.fading(now)
+        return fading and context.node_fault(slowdown) is not NodeFault.COSTLY
+
+    def _score_beyond_warm_up(self, seen: Comparison, context: Context, now: float) -> float:
+        """The score of what no cold model does: break a node, idle with a queue, or grow slower."""
+        scores = [each.queue_score_beyond_compute for each in seen.assessments.values()]
+        if seen.by_history:
+            scores.append(seen.by_history.compute.score)
+        for baseline, each in seen.assessments.items():
+            if each.score >= CLEAR_SCORE:
+                slowdown = each.slowdown(each.stage, baseline)
+                if context.node_fault(slowdown) and not self._fades(slowdown, context, now):
+                    scores.append(each.score)
+        return max(scores)
 
     def _masked(self, deciding: Assessment, by_history: Assessment | None) -> bool:
         """Whether a low score may only mean that this window cannot show the trouble."""
@@ -173,14 +193,3 @@ class Judge:
             return PodState.UNSCORED
         suspect = self._slow.rising and deciding.score >= CLEAR_SCORE
         return PodState.SUSPECT if suspect else PodState.HEALTHY
-
-
-def _beyond_warm_up(assessments: Mapping[str, Assessment], context: Context) -> float:
-    """The score of what no cold model does: break a node, idle with a queue, or grow slower."""
-    scores = [each.queue_score_beyond_compute for each in assessments.values()]
-    if by_history := assessments.get("history"):
-        scores.append(by_history.compute.score)
-    for baseline, each in assessments.items():
-        if each.score >= CLEAR_SCORE and context.node_fault(each.slowdown(each.stage, baseline)):
-            scores.append(each.score)
-    return max(scores)

@@ -7,7 +7,7 @@ from functools import partial
 from statistics import median
 
 from exporter.analysis.activity import ModelActivity, TritonState
-from exporter.analysis.causes import Symptom, rank_causes, shows_node_fault
+from exporter.analysis.causes import NodeFault, Symptom, node_fault, rank_causes
 from exporter.analysis.scoring.inputs import SLICES_PER_WINDOW, Observation, ScoringSettings
 from exporter.analysis.scoring.judge import Context
 from exporter.analysis.scoring.model import ModelScorer
@@ -129,8 +129,8 @@ class PodScorer:
             context = Context(excuse if model.on_gpu else "", partial(self._node_fault, model))
             model.judge(comparable, neighbours, context, now)
 
-    def _node_fault(self, model: ModelScorer, slowdown: Slowdown) -> bool:
-        return shows_node_fault(self._symptom(model, slowdown))
+    def _node_fault(self, model: ModelScorer, slowdown: Slowdown) -> NodeFault | None:
+        return node_fault(self._symptom(model, slowdown))
 
     def _is_alike(self, peer: PeerSummary) -> bool:
         own = self._summary

@@ -7,6 +7,7 @@ alone convicts no pod. It vouches for the time in which the score could not be t
 from collections.abc import Callable, Collection, Sequence
 from statistics import median
 
+from exporter.analysis.causes import NodeFault
 from exporter.analysis.scoring.baselines import Comparison
 from exporter.analysis.scoring.capacity import execution_seconds
 from exporter.analysis.scoring.sustain import CLEAR_SCORE
@@ -15,7 +16,7 @@ from exporter.analysis.verdict import Slowdown
 from exporter.readings.config import ModelConfig
 from exporter.readings.peers import Workload
 
-NodeFault = Callable[[Slowdown], bool]  # whether the GPU or the host shows a cause for this
+NodeCheck = Callable[[Slowdown], NodeFault | None]  # what the GPU or the host shows of a cause
 
 
 class SignClocks:
@@ -37,7 +38,7 @@ def stages_with_signs(
     peers: Sequence[Workload],
     config: ModelConfig,
     seen: Comparison,
-    node_fault: NodeFault,
+    node_fault: NodeCheck,
 ) -> list[str]:
     stages = []
     if peers and not _cleared("compute", seen) and node_fault(_as_measured(own, peers)):

@@ -23,6 +23,7 @@ _OVERDUE_WINDOWS = 3.5  # after the grace: by default, the last that allows a ve
 _OVERDUE_RATIO = 1.75
 _OVERDUE_SLICES = 2
 _STEEP_FALL = 2.0  # a slowdown that has halved over the trend is mostly the warm-up's
+_FADING_RATIO, _FADING_WINDOWS = 1.6, 1.5
 _WATCHED_SLICES = 10  # before a model tells its peers that its grace was enough
 _LEAST_WITNESSES = 3
 _WITNESS_SHARE = 2 / 3
@@ -82,6 +83,12 @@ class Warming:
         ratios = [each.comparison.least_solo_ratio for each in self._trend]
         latest = min(ratios[-_OVERDUE_SLICES:], default=0.0)
         return latest >= _OVERDUE_RATIO and ratios[0] < _STEEP_FALL * latest
+
+    def fading(self, now: float) -> bool:
+        """Whether what is left of the slowdown is mild, and has fallen of late."""
+        since = now - _FADING_WINDOWS * self._settings.window
+        latest = [each for each in self._trend if each.at >= since]
+        return self._falls(latest) and latest[-1].comparison.likely_ratio < _FADING_RATIO
 
     def speeding_up(self, latest: ComputeComparison, now: float, *, crowded: bool) -> bool:
         """Takes each new comparison with peers: is the slowdown on course to go in good time?"""
