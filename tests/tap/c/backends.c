@@ -6,7 +6,7 @@
 
 #define REPORT TRITONBACKEND_ModelInstanceReportStatistics
 #define REPORT_BATCH TRITONBACKEND_ModelInstanceReportBatchStatistics
-#define TIMES(start) (start), (start) + 1000, (start) + 3000, (start) + 6000
+#define TIMES(start) (start), (start) + 1000, (start) + 3000, (start) + EXECUTION_NANOSECONDS
 #define EACH(request, of) \
   for (Request *const *request = (of)->requests; request < (of)->requests + (of)->count; request++)
 
@@ -59,8 +59,8 @@ static void pt2(const struct execution *run) {
   uint64_t size = rows(run), start = run->started;
   EACH(request, run) {
     if (run->outcome != FAILS_EARLY)
-      REPORT(run->instance, *request, run->outcome == SUCCEEDS, start, start + 6000, start + 1000,
-             start + 3000);
+      REPORT(run->instance, *request, run->outcome == SUCCEEDS, start,
+             start + EXECUTION_NANOSECONDS, start + 1000, start + 3000);
     core_release(*request);
   }
   if (run->outcome == SUCCEEDS) REPORT_BATCH(run->instance, size, TIMES(start));
@@ -105,8 +105,9 @@ static void dali(const struct execution *run) {
     python(run);
     return;
   }
-  EACH(request, run) REPORT(run->instance, *request, false, start, 0, 0, start + 6000);
-  REPORT_BATCH(run->instance, 0, start, 0, 0, start + 6000);
+  uint64_t end = start + EXECUTION_NANOSECONDS;
+  EACH(request, run) REPORT(run->instance, *request, false, start, 0, 0, end);
+  REPORT_BATCH(run->instance, 0, start, 0, 0, end);
   release_all(run);
 }
 

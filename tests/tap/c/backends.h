@@ -3,7 +3,7 @@
 
 #include "fake_triton.h"
 
-enum { MAX_REQUESTS = 4 };
+enum { MAX_REQUESTS = 4, EXECUTION_NANOSECONDS = 6000 };
 
 enum outcome { SUCCEEDS, FAILS, FAILS_EARLY };
 

@@ -61,6 +61,13 @@ static void *run_plain_request(void *instance) {
   return NULL;
 }
 
+// Load steps are ordered by time, so a warm-up must not report an end that is still to come.
+static void warm_up(Instance *instance) {
+  struct execution run = {instance, {core_new_request()}, 1, SUCCEEDS, now()};
+  while (now() <= run.started + EXECUTION_NANOSECONDS) continue;
+  backend_named("onnxruntime")(&run);
+}
+
 // TensorRT releases a batch's requests before it reports the batch, and Triton goes on meanwhile.
 static void warm_up_overtaken(Instance *instance) {
   uint64_t at = now();
@@ -120,7 +127,7 @@ static void load(void) {
     for (long run = 0; run < warmup; run++) {
       Instance *runner = &model->instances[turn++ % model->instance_count];  // as TensorRT does
       if (!strcmp(mishap, "overtaking")) warm_up_overtaken(runner);
-      else execute_one(runner, core_new_request());
+      else warm_up(runner);
     }
   }
   TRITONSERVER_ServerPollModelRepository(NULL);
