@@ -1,4 +1,4 @@
-"""Histories with long windows, resets, idle hours and trouble at their end."""
+"""Histories with long windows, resets, idle hours, bursts and trouble at their end."""
 
 from array import array
 from random import Random
@@ -6,7 +6,9 @@ from random import Random
 import pytest
 
 from exporter.analysis.fleet.past import judge_past
+from exporter.analysis.fleet.past.estimator import Baseline, Point
 from exporter.analysis.scoring import ScoringSettings
+from exporter.analysis.verdict import Reason
 from exporter.readings.cluster import Pod, Service
 from exporter.readings.past import Past, PastPod, Track, Windows
 from exporter.scan.terminal import print_report
@@ -152,3 +154,36 @@ def test_the_table_calls_no_pod_healthy_that_the_headline_does_not(capsys):
 def test_an_idle_night_does_not_make_a_slower_morning_the_norm():
     day = track(range(480), rate=between(40, 460, 0, 20), slowdown=between(460, 480, 2.5, 1))
     assert judged(alike(day)).conclusion.startswith("Service ranker was slower than before")
+
+
+def batched(load, batch, slowdown=1.0):
+    """A batch takes 20 ms, and 3 ms for each row."""
+    return Point(load, batch, (0.02 + 0.003 * batch) * slowdown, executions=1000)
+
+
+UNEVEN = [batched(load, 1.5 + load / 40) for load in range(20, 201, 10)]
+EVEN = [batched(100, 4)] * 10
+
+
+@pytest.mark.parametrize(
+    ("peers", "point", "said"),
+    [
+        (UNEVEN, batched(200, 9, 1.05), "healthy"),
+        (UNEVEN, batched(200, 9, 1.4), "slow"),
+        (UNEVEN, batched(30, 6, 1.25), "unscored"),
+        (UNEVEN, batched(30, 6, 1.5), "slow"),
+        (UNEVEN, batched(30, 2.5, 1.25), "slow"),
+        (EVEN, batched(100, 16), "unscored"),
+    ],
+    ids=[
+        "the busiest pod has bursts",
+        "the busiest pod is slow",
+        "bursts may explain it",
+        "bursts cannot explain it",
+        "it has no bursts",
+        "no peer shows what such batches cost",
+    ],
+)
+def test_larger_batches_than_the_peers_are_no_slowdown(peers, point, said):
+    seen = Baseline(peers, 1.2).measure(point, MINUTE, Reason.SLOWER_THAN_PEERS)
+    assert ("unscored" if seen is None else "slow" if seen.score >= 1 else "healthy") == said

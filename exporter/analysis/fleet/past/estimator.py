@@ -8,7 +8,7 @@ it is expected to take what peers take at its load or at its batch size, whichev
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import combinations
-from math import exp, log
+from math import exp, inf, log
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ KNOT_PODS = 5  # the fewest whose median two slow pods cannot take
 SLOPE_POINTS = 12  # evenly spaced; the pairs grow with the square of this
 # Slowness grows a pod's batches no more than its times. Bursts and larger requests can.
 BATCH_GROWTH_MARGIN = 1.1
+BURST_DOUBT = 1.15  # at an equal mean batch, bursts put more of the requests in the large ones
 NEARLY_IDLE, FAR_QUIETER = 0.05, 5  # such a GPU may have lowered its clocks
 SPREAD_SIGMAS = 4.0  # where pods differ widely for reasons that the counters hide, the bar rises
 _SIGMAS_PER_DEVIATION = 1.48  # the median one, in a normal sample
@@ -106,21 +107,19 @@ class Baseline:
         self._bar = slow_bar(ratios, slow_ratio)
 
     def expected(self, point: Point) -> float | None:
-        """None beyond what the points cover: the counters hide how bursty such traffic was."""
+        """None at a load that the points do not cover, or if bursts may explain a slowdown."""
         quiet = point.load * FAR_QUIETER < self._usual_load
         idle = quiet and point.load / point.batch * point.seconds < NEARLY_IDLE
         if idle or point.load > limit.FAR_LOAD_RATIO * self._by_load.reach:
             return None
         at_load = self._by_load.at(point.load)
-        if point.batch <= limit.NEAR_SIZE_RATIO * self._by_batch.reach:
-            return max(at_load, self._by_batch.at(point.batch))
+        expected = max(at_load, self._by_batch.at(point.batch))
         growth = point.batch / self._batch_by_load.at(point.load)
-        at_most = max(at_load, self._by_batch.at(self._by_batch.reach))
-        if point.seconds >= self._slow_ratio * at_most and (
-            growth > BATCH_GROWTH_MARGIN * point.seconds / at_load
-        ):
-            return None
-        return at_most
+        if growth <= BATCH_GROWTH_MARGIN * point.seconds / at_load:
+            return expected
+        priced = point.batch <= limit.NEAR_SIZE_RATIO * self._by_batch.reach
+        past_the_bar = point.seconds / expected / self._slow_ratio
+        return None if 1 <= past_the_bar < (BURST_DOUBT if priced else inf) else expected
 
     def measure(self, point: Point, seconds: float, reason: Reason) -> Measurement | None:
         expected = self.expected(point)
