@@ -56,6 +56,12 @@ def test_other_models_may_slow_a_pod_more_than_its_own_executions_do():
     assert flagged(work(1.4, rate=50, device_share=0.9), peers, GPU)
 
 
+def test_other_models_pile_up_beside_a_long_execution():
+    peers = [work(rate=30, device_share=0.4, contention=0.2)] * 5
+    assert not flagged(work(2, rate=6, device_share=0.07), peers, GPU)
+    assert flagged(work(2, rate=30, device_share=0.4), peers, GPU)
+
+
 def test_a_quiet_pod_is_not_expected_to_gain_from_contention_that_is_only_a_guess():
     assert not flagged(work(rate=10), [work(rate=80, contention_guess=0.7)] * 5, config(4))
     assert flagged(work(rate=10), [work(rate=80, contention=0.7)] * 5, config(4))

@@ -83,7 +83,7 @@ class ComputeBaseline:
         self._tapped = sum([bool(each.bytes_per_row) for each in chosen]) >= quorum(len(chosen))
         loads = [point.load for point in points]
         self._usual_load, self._top_load = median(loads), second_largest(loads)
-        self._neighbours_load = median(
+        self._neighbours_load = faster_typical(
             [p.load * (1 - references[i].device_share) for i in self.used if (p := located[i])]
         )
         slowness = [-log(point.solo(self._contention)) for point in points]
@@ -180,15 +180,14 @@ class ComputeBaseline:
 
     def _load_doubt(self, load: float, own: Workload) -> float:
         """The speed that a pod may lack at another load than its references', and be healthy."""
-        # At worst, executions take turns. That may hold for other models' work beyond what the
-        # references have beside them, and for any work past the loads that they have met.
+        # Past the loads that the references have met, executions at worst take turns.
         unseen = max(capacity.most_contention(own, self._config) - self._contention, 0.0)
-        crowded = max(load * (1 - own.device_share) - self._neighbours_load, 0.0)
         beyond = max(load - self._top_load, 0.0)
+        crowded = max(load * (1 - own.device_share) - self._neighbours_load, 0.0)
         # A quiet pod gains from being so only if they really contend.
         quieter = max(self._usual_load - load, 0.0) if self._contention_guessed else 0.0
-        untried = crowded + beyond * min(beyond / self._top_load, 1)
-        return unseen * untried + self._contention * quieter
+        untried = beyond * min(beyond / self._top_load, 1)
+        return unseen * untried + limit.CROWDING * crowded + self._contention * quieter
 
     def _idle_doubt(self, load: float) -> float:
         """A GPU with little to do may lower its clocks, unless references as quiet show no loss."""

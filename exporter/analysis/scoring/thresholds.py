@@ -47,6 +47,8 @@ LOAD_SIGMAS = 1.5  # of a count of arrivals: loads that differ by less may do so
 GUESSED_CONTENTION = 0.5  # a range this wide, of 0 to 1, is mostly the prior
 MAX_FITTED_OVERLAP = 10  # past this mean, bursts take every instance and batches grow instead
 FAR_LOAD_RATIO = 1.25  # past the peers' load by this much, contention clears no pod
+# Contention with other models, at worst. It passes 1, since their work piles up beside a long run.
+CROWDING = 1.5
 CANNOT_CARRY = 0.1  # peers whose speed would fall below this share could not carry the load at all
 SATURATED_SHARE, IDLE_SHARE = 0.9, 0.8  # of the instances' time; between them, waits prove nothing
 BACKLOG_TURNS = 1.5  # a batcher that keeps up makes a request wait one turn at most
