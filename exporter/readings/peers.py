@@ -50,7 +50,7 @@ class Workload:
 
     seconds: Positive
     requests: Count  # that finished
-    arrival_rate: Positive  # requests a second, with more weight on bursts
+    arrival_rate: Positive  # requests a second
     costs: Annotated[
         tuple[SizeCost, ...],
         Field(min_length=1, max_length=len(SIZE_BOUNDS) + 1),

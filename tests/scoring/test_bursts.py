@@ -2,7 +2,6 @@
 
 import pytest
 
-from exporter.analysis.scoring import capacity
 from exporter.analysis.scoring.compute import ComputeBaseline
 from exporter.analysis.verdict import PodState, Reason
 from exporter.readings.distributions import size_bucket
@@ -47,16 +46,6 @@ def test_short_backlogs_are_not_queue_decay_though_instances_idle_on_average():
     assert not pod.states & {PodState.SUSPECT, PodState.SLOW}
 
 
-@pytest.mark.parametrize(
-    ("arrival_rate", "overlap"),
-    [(25, 2.5), (500, 3), (1, 2)],
-    ids=["bursts count", "no more than the instances", "a backlog is still running"],
-)
-def test_overlap(arrival_rate, overlap):
-    two_at_a_time = Workload(10, 200, arrival_rate, (SizeCost(0, 200, 200, 20.0),))
-    assert capacity.overlap(two_at_a_time, config(3)) == pytest.approx(overlap)
-
-
 def test_one_lucky_execution_does_not_price_an_overloaded_pods_batches():
     """Modelled on a healthy H200, at a third of its capacity and beyond all of it."""
     sizes = [(0, 334, 334, 1.68), (1, 314, 628, 2.57), (3, 7, 28, 0.099), (5, 1, 6, 0.014)]
@@ -64,24 +53,6 @@ def test_one_lucky_execution_does_not_price_an_overloaded_pods_batches():
     own = Workload(9, 2140, 250, (SizeCost(7, 403, 3224, 72.0),), contention=0.9)
     seen = ComputeBaseline(own, [peer] * 5, config(8, "gpu0"), 1.2).compare(own)
     assert seen.score < 0 < 1 < seen.score + seen.doubt
-
-
-def steady(arrival_rate=100):
-    return Workload(60, 6000, arrival_rate, (SizeCost(0, 6000, 6000, 120.0),), contention=0.5)
-
-
-def test_a_window_with_a_burst_in_it_is_no_baseline_while_there_are_others():
-    crowded = config(35, "gpu0")
-    assert capacity.uneven(steady(300), crowded)
-    references = [steady(), steady(300), steady(), steady(110)]
-    assert ComputeBaseline(steady(), references, crowded, 1.2).used == (0, 2, 3)
-    assert len(ComputeBaseline(steady(300), [steady(300)] * 3, crowded, 1.2).used) == 3
-
-
-def test_peers_in_a_burst_do_not_convict_a_calm_pod_even_when_they_are_most():
-    references = [steady(300)] * 11 + [steady()] * 5
-    seen = ComputeBaseline(steady(), references, config(35, "gpu0"), 1.2).compare(steady())
-    assert seen.ratio == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("large", "small"), [(2, 3), (7, 9), (10, 6), (5, 11)])
@@ -103,8 +74,16 @@ def test_peers_that_share_no_batch_size_set_no_price_for_each_other(large, small
 
 def test_peers_that_were_always_too_full_to_measure_contention_are_no_baseline():
     full = Workload(60, 9000, 150, (SizeCost(0, 9000, 9000, 2100.0),), contention_guess=0.7)
-    baseline = ComputeBaseline(steady(), [full] * 2 + [steady()] * 3, config(35, "gpu0"), 1.2)
+    steady = Workload(60, 6000, 100, (SizeCost(0, 6000, 6000, 120.0),), contention=0.5)
+    baseline = ComputeBaseline(steady, [full] * 2 + [steady] * 3, config(35, "gpu0"), 1.2)
     assert baseline.used == (2, 3, 4)
+
+
+@pytest.mark.parametrize(("rate", "remembered"), [(20, True), (150, False)])
+def test_a_window_with_more_busy_time_than_there_is_stays_out_of_the_history(rate, remembered):
+    pod = Pod(rate=rate, config=config(1, "gpu0", backend="tensorrt"))
+    Fleet([pod]).run(400)
+    assert bool(pod.scorer.models[pod.key].timings.history.windows) == remembered
 
 
 def test_saturated_tensorrt_peers_do_not_convict_a_pod_with_time_to_spare():

@@ -41,6 +41,12 @@ def test_stronger_evidence_decides_sooner_down_to_a_floor(score, seconds):
     assert seconds_to_confirm([score] * 200) == seconds
 
 
+@pytest.mark.parametrize(("idle_minutes", "confirmed"), [(5, True), (15, False)])
+def test_evidence_that_confirmed_nothing_lapses(idle_minutes, confirmed):
+    scores = [1] * 18 + [None] * 12 * idle_minutes + [1] * 18
+    assert (Level.CONFIRMED in levels(scores)) == confirmed
+
+
 @pytest.mark.parametrize("sustain", [0, 30, 600])
 def test_a_score_of_one_must_last_for_sustain(sustain):
     assert seconds_to_confirm([1] * 200, ScoringSettings(sustain=sustain)) == max(sustain, 5)

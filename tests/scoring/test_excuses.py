@@ -102,6 +102,14 @@ def test_bad_requests_are_no_load():
     assert pod.ratio() > 1.3
 
 
+def test_history_takes_in_one_new_window_every_six_hours():
+    history = History(DEFAULT)
+    for minute in range(13 * 60):
+        window = Workload(60, 100, 10, (SizeCost(0, 100, 100, 1.0 + minute),))
+        history.offer(window, minute * 60, unlike=False)
+    assert [each.workload().busy_seconds // 360 for each in history.windows] == [0] * 6 + [1, 2]
+
+
 def test_history_offers_the_windows_nearest_in_load():
     def at(rate):
         return Workload(60, 100, rate, (SizeCost(0, 100, 100, 1.0),))

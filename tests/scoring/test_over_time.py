@@ -44,10 +44,11 @@ def test_a_slow_drift_does_not_become_the_baseline():
     assert pod.state is PodState.SLOW
 
 
-def test_a_fleet_that_slows_together_is_a_regression_and_no_pod_is_slow():
+@pytest.mark.parametrize("slowdown", [1.5, 2.5])
+def test_a_fleet_that_slows_together_is_a_regression_and_no_pod_is_slow(slowdown):
     fleet = among(Pod()).run(400)
     for pod in fleet.pods:
-        pod.slowdown = 1.5
+        pod.slowdown = slowdown
     fleet.run(300)
     assert all(pod.state is PodState.HEALTHY for pod in fleet.pods)
     assert all(pod.codes == {"regression"} for pod in fleet.pods)
@@ -55,6 +56,38 @@ def test_a_fleet_that_slows_together_is_a_regression_and_no_pod_is_slow():
         pod.reachable = False
     fleet.run(600)
     assert not any(PodState.SLOW in pod.states for pod in fleet.pods)
+
+
+def test_a_regression_outlasts_the_restart_of_a_peer_that_then_knows_no_better():
+    fleet = among(Pod(), peers=2).run(400)
+    for pod in fleet.pods:
+        pod.slowdown = 2
+    fleet.run(300)
+    fleet.pods[2].load += 1
+    fleet.run(900)
+    assert [pod.verdict.code for pod in fleet.pods[:2]] == [Reason.SLOWED_WITH_PEERS] * 2
+
+
+def test_a_short_fault_is_not_held_for_long_once_its_traffic_is_withdrawn():
+    pod = Pod()
+    fleet = among(pod).run(1300)
+    pod.slowdown = 2
+    fleet.run(90)
+    assert pod.state is PodState.SLOW
+    pod.rate = 0
+    fleet.run(240)
+    assert pod.state is not PodState.SLOW
+
+
+@pytest.mark.parametrize(("seconds", "state"), [(30, PodState.SLOW), (400, PodState.WARMING)])
+def test_after_a_long_outage_a_model_has_its_grace_again(seconds, state):
+    pod = Pod()
+    fleet = among(pod).run(1500)
+    pod.triton = TritonState.DOWN
+    fleet.run(seconds)
+    pod.triton, pod.slowdown = TritonState.UP, 2
+    fleet.run(100)
+    assert pod.state is state
 
 
 def test_a_pod_born_slow_does_not_pass_for_healthy_once_its_peers_are_gone():

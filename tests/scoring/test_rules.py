@@ -16,7 +16,7 @@ from exporter.analysis.scoring.window import Window
 from exporter.analysis.verdict import PodState
 from exporter.readings.peers import SizeCost, Workload
 from exporter.readings.request_path import Bls
-from tests.scoring.fleet import DEFAULT, Fleet, Pod, config
+from tests.scoring.fleet import DEFAULT, Fleet, Pod, among, config
 
 CPU, GPU = config(), config(1, "gpu0")
 
@@ -71,6 +71,18 @@ def test_a_few_executions_close_together_are_no_higher_load():
     assert flagged(work(1.5, rate=60, seconds=0.05), [work(rate=30)] * 5, config(4))
 
 
+def test_a_pod_whose_few_samples_happen_to_agree_is_taken_to_be_as_noisy_as_its_peers():
+    lucky, usual = work(noise=0.05), work(noise=0.5)
+    baseline = ComputeBaseline(lucky, [usual] * 5, CPU, 1.2)
+    assert baseline.compare(lucky).variance == baseline.compare(usual).variance > 0
+
+
+def test_larger_requests_wait_longer_behind_each_other():
+    pod = Pod(sizes=(32,), rate=1.5, queue_seconds=0.09)
+    among(pod, 3, sizes=(1, 2, 4, 8, 16, 32), rate=10, queue_seconds=0.01).run(400)
+    assert PodState.SLOW not in pod.states
+
+
 def test_a_few_slow_peers_do_not_lift_the_bar_step_by_step_where_many_agree():
     assert flagged(work(1.35), [work()] * 8 + [work(1.14), work(1.3)])
 
@@ -78,6 +90,12 @@ def test_a_few_slow_peers_do_not_lift_the_bar_step_by_step_where_many_agree():
 def test_few_peers_show_little_of_how_widely_healthy_pods_spread():
     assert not flagged(work(1.5), [work(each) for each in (1, 1.1, 1.25)])
     assert flagged(work(1.5), [work(1.25 ** (n / 11)) for n in range(12)])
+
+
+def test_many_peers_that_differ_widely_leave_a_wider_margin():
+    peers = [work(1.04**n) for n in range(16)]
+    assert not flagged(work(1.25 * 1.04**15), peers)
+    assert flagged(work(1.35 * 1.04**15), peers)
 
 
 def test_peers_that_differ_only_by_their_noise_do_not_raise_the_bar():
@@ -115,10 +133,26 @@ def test_a_hiccup_does_not_pass_a_steadily_slow_young_pod_off_as_warming():
     assert warming.may_fade([Point(at, 1 + exp(-at / 200), 1) for at, *_ in points], 240)
 
 
+def test_a_hiccup_that_has_not_ended_yet_does_not_end_a_long_warm_up():
+    warming = Warming(DEFAULT)
+    warming.begin(0, 0)
+    points = [Point(at, (2 - at / 900) * (1.5 if at > 490 else 1), 1) for at in range(210, 506, 5)]
+    assert warming.may_fade(points, 505)
+
+
 def test_a_warm_up_whose_fall_a_drift_hides_for_a_while_is_still_one():
     warming = Warming(DEFAULT)
     warming.begin(0, 0)
     assert warming.may_fade([Point(at, 1.3 - at / 8000, 1) for at in range(65, 200, 5)], 200)
+
+
+@pytest.mark.parametrize(("fall", "excused"), [(0.01, True), (0, False)])
+def test_a_scan_too_short_for_a_grace_excuses_only_a_slowdown_that_falls(fall, excused):
+    warming = Warming(replace(DEFAULT, interval=2, window=30, grace=0, sustain=20, scan_seconds=60))
+    warming.begin(30, 0)
+    points = [Point(at, 2 - fall * at, 100) for at in range(0, 41, 2)]
+    assert warming.may_fade(points[:10], 20)
+    assert warming.may_fade(points, 40) == excused
 
 
 def test_a_gate_does_not_take_a_warm_up_that_steps_up_for_a_steady_slowdown():

@@ -8,7 +8,7 @@ import pytest
 from exporter.analysis.activity import ModelActivity, TritonState
 from exporter.analysis.scoring import Observation, PodScorer
 from exporter.analysis.scoring.signals.decode import DecodeSignal
-from exporter.analysis.scoring.steps import Steps
+from exporter.analysis.scoring.steps import Steps, fit_steps
 from exporter.analysis.verdict import PodState, Reason
 from exporter.readings.config import ModelConfig
 from exporter.readings.distributions import BatchCost, Histogram, size_bucket
@@ -96,6 +96,49 @@ def test_engines_that_all_decode_more_slowly_say_so_unless_their_work_grew(chang
     fleet.run(400)
 
     assert {pod.verdict.code for pod in fleet.pods} == {code}
+
+
+def test_peers_that_only_ever_held_one_stream_do_not_know_the_price_of_two():
+    usual = {"curve": lambda streams: 0.016 * streams}
+    pod = Engine(streams=2, **usual)
+    among(pod, streams=1, **usual).run(540)
+
+    assert PodState.SLOW not in pod.states
+
+
+def test_a_steps_cost_may_bend_upwards_past_the_peers_streams():
+    usual = {"curve": lambda streams: 0.001 * max(streams, 12)}
+    pod = Engine(streams=24, **usual)
+    among(pod, peers=3, streams=12, **usual).run(900)
+
+    assert PodState.SLOW not in pod.states
+
+
+def test_a_slow_spell_does_not_tilt_a_pods_plane():
+    usual = [Steps(n, 8 + n % 5, 0, 0.01 + 0.0004 * (8 + n % 5), 1) for n in range(40)]
+    plane = fit_steps(usual, None, latest_since=0)
+    piled_up = [Steps(40 + n, 20, 0, 2 * 0.018, 1) for n in range(5)]
+
+    after = fit_steps([*piled_up, *usual], plane, latest_since=0)
+
+    assert after.by_streams == pytest.approx(plane.by_streams)
+
+
+@dataclass
+class Shared(Engine):
+    """Its steps take turns with those of another model."""
+
+    def activities(self, seconds, chance):
+        ranker = Pod(rate=50, key=ModelKey("other", "1"), config=config(device="gpu0"))
+        return self.activity(seconds, chance), ranker.activity(seconds, chance)
+
+
+@pytest.mark.parametrize(("kind", "slow"), [(Shared, False), (Engine, True)])
+def test_another_model_on_its_gpu_may_slow_an_engines_steps(kind, slow):
+    pod = kind(slowdown=1.5)
+    among(pod).run(400)
+
+    assert (PodState.SLOW in pod.states) == slow
 
 
 def bent(streams):

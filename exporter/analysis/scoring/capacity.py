@@ -13,28 +13,20 @@ def execution_seconds(workload: Workload) -> float:
     return workload.busy_seconds / workload.executions
 
 
-def overlap(workload: Workload, config: ModelConfig) -> float:
-    """How many executions run on the device as a typical one begins, all models' included.
-
-    Arrivals set it, as they show the bursts. But a backlog keeps instances busy after arrivals
-    have eased, and arrivals beyond what the instances can take only wait.
-    """
-    offered = workload.arrival_rate * workload.busy_seconds / workload.requests
-    running = workload.busy_seconds / workload.seconds
-    return max(min(offered, config.instance_count), running) / workload.device_share
+def overlap(workload: Workload) -> float:
+    """How many executions run on the device at once, on average, all models' included."""
+    return workload.busy_seconds / workload.seconds / workload.device_share
 
 
-def uneven(workload: Workload, config: ModelConfig) -> bool:
+def overfull(workload: Workload, config: ModelConfig) -> bool:
     """Whether its load is overstated, so that it would pass for faster than it was.
 
-    After a burst, only some of its batches met the contention. At the device's limit, steady
-    traffic does the same. And a full TensorRT instance reports more busy time than there is.
+    That happens at the device's limit, and where a full TensorRT instance reports more busy time
+    than there is.
     """
     running = workload.busy_seconds / workload.seconds
-    on_average = 1 + workload.likely_contention * running / workload.device_share
     return (
-        1 + workload.likely_contention * overlap(workload, config) > limit.BURST_RATIO * on_average
-        or workload.likely_contention * running > limit.DEVICE_LIMIT
+        workload.likely_contention * running > limit.DEVICE_LIMIT
         or busy_share(workload, config) * limit.SATURATED_SHARE > 1
     )
 

@@ -1,6 +1,6 @@
-"""Compares time per execution with the references', at equal batch size and offered load.
+"""Compares time per execution with the references', at equal batch size and load.
 
-Each workload is reduced to a load (its arriving work a second, at the references' prices) and a
+Each workload is reduced to a load (its work a second, at the references' prices) and a
 speed (that price over the time that it took). Overlapping executions slow each other, so speed
 falls with load: speed = solo speed - contention * load. A busy pod and a quiet one that are both
 healthy have the same solo speed.
@@ -83,7 +83,7 @@ class ComputeBaseline:
         self._tapped = sum([bool(each.bytes_per_row) for each in chosen]) >= quorum(len(chosen))
         loads = [point.load for point in points]
         self._usual_load, self._top_load = median(loads), second_largest(loads)
-        self._neighbours_load = faster_typical(
+        self._neighbours_load = median(
             [p.load * (1 - references[i].device_share) for i in self.used if (p := located[i])]
         )
         slowness = [-log(point.solo(self._contention)) for point in points]
@@ -101,7 +101,7 @@ class ComputeBaseline:
         return self._point(workload, input_scale * price / seconds) if seconds else None
 
     def _point(self, workload: Workload, speed: float) -> _Point:
-        return _Point(speed * capacity.overlap(workload, self._config), speed)
+        return _Point(speed * capacity.overlap(workload), speed)
 
     def _solo_bar(self, references: Sequence[tuple[Workload, _Point]]) -> float:
         """The solo ratio past which a pod is not one of the healthy references."""
@@ -234,10 +234,10 @@ def _input_scales(own: Workload, references: Sequence[Workload]) -> dict[int, fl
 def _fairest(
     own: Workload, references: Sequence[Workload], indexes: Collection[int], config: ModelConfig
 ) -> tuple[int, ...]:
-    """Prefers references that had steady traffic, and of those, ones that run its batch sizes."""
-    steady = [i for i in indexes if not capacity.uneven(references[i], config)]
-    if len(steady) >= min(max(len(indexes) / 2, 2), limit.MIN_REFERENCES):
-        indexes = steady
+    """Prefers references that were not overfull, and of those, ones that run its batch sizes."""
+    sound = [i for i in indexes if not capacity.overfull(references[i], config)]
+    if len(sound) >= min(max(len(indexes) / 2, 2), limit.MIN_REFERENCES):
+        indexes = sound
     buckets = {cost.bucket for cost in own.costs}
     alike = [i for i in indexes if any(cost.bucket in buckets for cost in references[i].costs)]
     return tuple(alike if len(alike) >= quorum(len(indexes)) else indexes)

@@ -147,7 +147,7 @@ class Evidence:
         if self.confirmed:
             if now - self._renewed_at > self._hold(patience):
                 self._clear()
-        elif unmeasured > patience and unmeasured - patience > self._longest_hold:
+        elif unmeasured > patience + self._longest_hold:
             self._clear()
         summary = self._summarise() if unmeasured <= patience else None
         self._summary = _SUMMARY.pack(*summary) if summary else b""

@@ -71,17 +71,10 @@ def fit_steps(steps: Sequence[Steps], earlier: StepCost | None, latest_since: fl
     pairs = zip(pairwise(paces), pairwise(steps), strict=True)
     jumps = [(a - b) ** 2 / (1 / x.weight + 1 / y.weight) for (a, b), (x, y) in pairs]
     noise = 1.48 * sqrt(median(jumps)) if len(jumps) >= limit.MIN_HISTORY else limit.UNKNOWN_NOISE
-    noisier = max(noise / limit.STEP_NOISE, 1.0)
     # When a whole fleet slows at once, the peers must say so at once.
     latest = [each for each in steps if each.at > latest_since]
     pace = fmean([each.pace(cost) for each in latest], [each.weight for each in latest])
-    return replace(
-        cost,
-        seconds=bounded(cost.seconds * max(pace, 1.0)),
-        streams_error=bounded(cost.streams_error * noisier),
-        input_error=bounded(cost.input_error * noisier),
-        noise=bounded(noise),
-    )
+    return replace(cost, seconds=bounded(cost.seconds * max(pace, 1.0)), noise=bounded(noise))
 
 
 def _least_squares(steps: Sequence[Steps]) -> StepCost:

@@ -52,7 +52,6 @@ CROWDING = 1.5
 CANNOT_CARRY = 0.1  # peers whose speed would fall below this share could not carry the load at all
 SATURATED_SHARE, IDLE_SHARE = 0.9, 0.8  # of the instances' time; between them, waits prove nothing
 BACKLOG_TURNS = 1.5  # a batcher that keeps up makes a request wait one turn at most
-BURST_RATIO = 1.25  # contention this far above a window's average marks a burst
 DEVICE_LIMIT = 2.0  # executions take 3x their solo time, at 2/3 of the most work possible
 
 # How healthy peers differ (robust.py). These are logs of ratios, so 0.06 is about 6%.
@@ -74,7 +73,6 @@ FITTED_STEP_GROUPS = 96  # each is one interval's steps at one concurrency
 # A step's growth for twice the streams, and for twice their input, until a pod's steps show them.
 STREAMS_SLOPE, INPUT_SLOPE, SLOPE_ERROR = 0.4, 0.2, 0.25  # measured engines have 0.1 to 0.6
 BENT_SHARE = 0.25  # of the growth that a plane predicts, since a GPU's limit bends it upwards
-LIKE_STREAMS = 0.4  # a log: within 1.5 times a plane's streams, a step's cost hardly bends
 FAR_STREAMS_RATIO = 2.5  # past this many times a peer's streams, their number clears no pod
 
 # Warm-up (warming.py)

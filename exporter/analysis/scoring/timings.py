@@ -71,6 +71,6 @@ class Timings:
         """Offers the window to the history. Call it only while no test suspects the model."""
         own, settings = self.workload, self._settings
         full = own and own.seconds >= settings.window - settings.slice_seconds
-        if own and full and not (own.slowed or capacity.uneven(own, self._config)):
+        if own and full and not (own.slowed or capacity.overfull(own, self._config)):
             unlike = not past or past.doubt > limit.CLEAR_SCORE / 2
             self.history.offer(own, now, unlike=unlike)

@@ -29,8 +29,6 @@ class Tally(NamedTuple):
 
     seconds: float
     requests: int
-    arrivals: int
-    busy_arrivals: float  # each interval's arrival rate, times its busy time
     executions: int
     rows: int
     busy_seconds: float
@@ -73,14 +71,11 @@ class Tally(NamedTuple):
 
     def workload(self, noise: float | None, **more: Any) -> Workload:
         """Needs at least one execution. `more` are further fields."""
-        requests, arrivals = max(self.requests, 1), max(self.arrivals, 1)
-        # The rate as the average moment of execution met it, in which bursts weigh more.
-        rate = max(self.busy_arrivals / self.busy_seconds, arrivals / self.seconds)
-        waits = self.idle_waits
+        requests, waits = max(self.requests, 1), self.idle_waits
         return Workload(
             seconds=bounded(self.seconds),
             requests=requests,
-            arrival_rate=bounded(rate),
+            arrival_rate=bounded(requests / self.seconds),
             costs=self.costs,
             device_share=bounded(self.busy_seconds / (self.busy_seconds + self.neighbour_seconds)),
             bytes_per_row=_mean(self.input_bytes, self.rows),
@@ -101,7 +96,6 @@ class Window:
         self._slices: list[bytes] = []  # packed, the newest first
         self._open: list[Tally] = []  # intervals that make no sample yet
         self._idle_seconds = 0.0  # since the last execution
-        self._pending = 0
         self._was_idle = True
         self._contention = ContentionFit()
         self._last_sample = b""  # packed
@@ -143,18 +137,12 @@ class Window:
         was_idle, self._was_idle = self._was_idle, held < limit.IDLE_SHARE * interval.seconds
         # Waits are judged against the model's own work, so they must not be for something else.
         idle = was_idle and self._was_idle and interval.work_share >= limit.MOSTLY_OWN_WORK
-        # A pod that falls behind is offered more than it finishes.
-        backlog, self._pending = self._pending, interval.pending or 0
-        arrivals = max(interval.requests + self._pending - backlog, 0)
-        rate = max(arrivals - 1, 0) / interval.seconds
         sizes = [cost.input_bytes for cost in interval.costs.values()]
         queue, copies = interval.queue_seconds, (interval.input_seconds, interval.output_seconds)
         waited = idle and interval.requests
         return Tally(
             interval.seconds,
             interval.requests,
-            arrivals,
-            rate * busy,
             executions,
             rows,
             busy,
@@ -215,11 +203,11 @@ class Window:
         self._contention.restate(None)
         self._last_sample = samples[-1]._replace(idle_waits=(), idle_latency=None).packed()
         request_seconds = whole.busy_seconds / max(whole.requests, 1)
-        # With every instance taken, more arrivals only wait.
+        # With every instance taken, it serves fewer requests than arrive.
         most = min(limit.SATURATED_SHARE * self._instances, limit.MAX_FITTED_OVERLAP)
         tallies = [*before, *samples]
         for each, (pace, count) in zip(tallies, _paces(tallies, whole), strict=True):
-            offered = (each.arrivals * request_seconds + each.neighbour_seconds) / each.seconds
+            offered = (each.requests * request_seconds + each.neighbour_seconds) / each.seconds
             running = (each.busy_seconds + each.neighbour_seconds) / each.seconds
             if each.busy_seconds >= most * each.seconds:
                 self._contention.restate(None)

@@ -75,21 +75,14 @@ class DecodeSignal:
         self, seen: Slice, samples: Sequence[tuple[float, Steps]], noise: float
     ) -> Iterator[Measurement]:
         costs, margin = [cost for _, cost in self.peers], self._settings.slow_ratio - 1
-        usual = median([cost.streams for cost in costs])
-        # A plane overstates steps far from its mean, so a peer at another load only seems fast.
-        slowness = [
-            log(ratio if abs(log(cost.streams / usual)) < limit.LIKE_STREAMS else max(ratio, 1))
-            for cost, ratio in zip(costs, self.peer_slowdowns, strict=True)
-        ]
+        slowness = map(log, self.peer_slowdowns)
         spread = exp(healthy_range(slowness, limit.GAP_SHARE * log(1 + margin))) - 1
         noise = max(noise, median([cost.noise for cost in costs]))
         for seconds, sample in samples:
             ratio = self._slowdown(sample)
             ranges = [_range(cost, sample, seen.neighbours_busy) for cost in costs]
             least, most = map(faster_typical, zip(*ranges, strict=True))
-            # Far from the peers' loads, as when a backlog drains, its ratio is mostly a guess.
-            guess = log(most / least) / limit.STEP_NOISE
-            self.trend.append(sample._replace(weight=sample.weight / (1 + guess * guess)))
+            self.trend.append(sample)
             score = min((sample.seconds / most - 1) / margin, (ratio - 1) / max(spread, margin))
             measured = Measurement(
                 *("decode", "peers", seen.slower_than("peers", len(costs)), seconds, score),

@@ -45,10 +45,9 @@ def _queue_score(
     own: Workload, references: Sequence[Workload], config: ModelConfig, usual: float
 ) -> tuple[float, float]:
     """The score against a usual wait, and its variance. With no idle time, they add nothing."""
-    if own.idle_queue_seconds is None or own.queue_seconds is None:
+    observed, execution = own.idle_queue_seconds, capacity.execution_seconds(own)
+    if observed is None:
         return 0.0, 1 / SMALLEST
-    observed = min(own.queue_seconds, own.idle_queue_seconds)
-    execution = capacity.execution_seconds(own)
     # Slower executions lengthen a queue, and are for the compute signal to judge.
     usual *= max(execution / median_low(map(capacity.execution_seconds, references)), 1.0)
     # A quiet pod sits out the whole queue delay, where a busy one fills its batch sooner.
