@@ -62,6 +62,13 @@ def test_other_models_pile_up_beside_a_long_execution():
     assert flagged(work(2, rate=30, device_share=0.4), peers, GPU)
 
 
+def test_crowding_counts_from_the_peers_that_set_the_price():
+    roomy, crowded = work(rate=30, device_share=0.6), work(1.5, rate=20, device_share=0.25)
+    peers = [roomy] * 3 + [work(rate=20, device_share=0.25)] + [replace(crowded, slowed=True)] * 3
+    assert not flagged(crowded, peers, GPU)
+    assert flagged(work(1.5, rate=30, device_share=0.6), peers, GPU)
+
+
 def test_a_quiet_pod_is_not_expected_to_gain_from_contention_that_is_only_a_guess():
     assert not flagged(work(rate=10), [work(rate=80, contention_guess=0.7)] * 5, config(4))
     assert flagged(work(rate=10), [work(rate=80, contention=0.7)] * 5, config(4))

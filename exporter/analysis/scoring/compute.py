@@ -9,7 +9,7 @@ healthy have the same solo speed.
 from array import array
 from collections.abc import Collection, Sequence
 from math import exp, log, sqrt
-from statistics import median
+from statistics import median, median_low
 from typing import NamedTuple
 
 from exporter.analysis.scoring import capacity
@@ -83,10 +83,11 @@ class ComputeBaseline:
         self._tapped = sum([bool(each.bytes_per_row) for each in chosen]) >= quorum(len(chosen))
         loads = [point.load for point in points]
         self._usual_load, self._top_load = median(loads), second_largest(loads)
-        self._neighbours_load = median(
-            [p.load * (1 - references[i].device_share) for i in self.used if (p := located[i])]
-        )
         slowness = [-log(point.solo(self._contention)) for point in points]
+        crowds = [p.load * (1 - references[i].device_share) for i in self.used if (p := located[i])]
+        # The faster ones set the price, and may be so only because their GPUs are less crowded.
+        faster = sorted(zip(slowness, crowds, strict=True))[: (len(points) + 1) // 2]
+        self._neighbours_load = median_low([crowd for _, crowd in faster])
         own_slowness = -log(self._locate_own(own)[0].solo(self._contention))
         self._solo = exp(-faster_typical(slowness, own_slowness))
         self._slowdowns = Rows(2, len(points))  # each one's load, and its solo ratio
