@@ -8,7 +8,7 @@ it is expected to take what peers take at its load or at its batch size, whichev
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import combinations
-from math import exp, inf, log
+from math import exp, log
 from statistics import median, median_low
 from typing import NamedTuple
 
@@ -114,12 +114,12 @@ class Baseline:
             return None
         at_load = self._by_load.at(point.load)
         expected = max(at_load, self._by_batch.at(point.batch))
-        growth = point.batch / self._batch_by_load.at(point.load)
-        if growth <= BATCH_GROWTH_MARGIN * point.seconds / at_load:
-            return expected
-        priced = point.batch <= limit.NEAR_SIZE_RATIO * self._by_batch.reach
         past_the_bar = point.seconds / expected / self._slow_ratio
-        return None if 1 <= past_the_bar < (BURST_DOUBT if priced else inf) else expected
+        priced = point.batch <= limit.NEAR_SIZE_RATIO * self._by_batch.reach
+        if past_the_bar < 1 or (priced and past_the_bar >= BURST_DOUBT):
+            return expected
+        growth = point.batch / self._batch_by_load.at(point.load)
+        return None if growth > BATCH_GROWTH_MARGIN * point.seconds / at_load else expected
 
     def measure(self, point: Point, seconds: float, reason: Reason) -> Measurement | None:
         expected = self.expected(point)
